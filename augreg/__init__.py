@@ -1,0 +1,52 @@
+"""Fast, reproducible image augmentation and noise injection for PyTorch that keeps labels true."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from augreg import presets, regularize
+    from augreg.data.arrays import ArrayDataset
+    from augreg.data.folder import ImageFolder
+    from augreg.data.loader import DataLoader
+    from augreg.guard import Guard
+    from augreg.images import read_image
+    from augreg.pipeline import Pipeline
+    from augreg.steps import *  # noqa: F403
+
+_STEPS = """
+    Albumentations AutoContrast Blur CenterCrop ColorJitter CutMix Elastic Equalize Erase Flip GaussianNoise
+    GeometricStep Grayscale LabelNoise LabelSmoothing Mask MixUp Normalize OneOf Orient PixelStep Posterize
+    RandAugment RandomCrop RandomResizedCrop Resize Rotate Rotate90 SaltAndPepper Scale Shear Shift Solarize
+    Tilt TrivialAugment
+""".split()  # noqa: SIM905
+
+# Names load on first use, so that `augreg --help` does not wait for torch.
+_HOMES = {
+    "ArrayDataset": "data.arrays",
+    "DataLoader": "data.loader",
+    "Guard": "guard",
+    "ImageFolder": "data.folder",
+    "Pipeline": "pipeline",
+    "read_image": "images",
+    **dict.fromkeys(_STEPS, "steps"),
+}
+_MODULES = ["presets", "regularize"]
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"augreg.{name}")
+    if name not in _HOMES:
+        from augreg.checks import suggest
+
+        raise AttributeError(f"module 'augreg' has no attribute {name!r}.{suggest(name, __all__)}")
+    globals()[name] = value = getattr(import_module(f"augreg.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

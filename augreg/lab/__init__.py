@@ -1,0 +1,25 @@
+"""Training, comparing and auditing. Names load on first use, as they bring in plotting and statistics."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "Training": "augreg.lab.training",
+    "audit": "augreg.lab.auditing",
+    "load_checkpoint": "augreg.lab.checkpoint",
+    "train": "augreg.lab.trainer",
+}
+
+__all__ = ["Training", "audit", "load_checkpoint", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

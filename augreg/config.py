@@ -80,6 +80,13 @@ def is_null(value: Any) -> bool:
     )
 
 
+def whole_file(path: PathLike) -> Text:
+    """A place for mistakes that lie between lines, such as two steps in the wrong order."""
+    place = Text()
+    place.where = str(path)
+    return place
+
+
 @contextmanager
 def located(at: Any) -> Iterator[None]:
     """Put a file and line on an object's own complaint: that of the key it names, or else of `at`."""

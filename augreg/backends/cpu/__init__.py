@@ -1,0 +1,49 @@
+"""The Numba back end. It takes and gives (N, C, H, W) NumPy arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from augreg.backends.cpu.filters import apply_filter, mix
+from augreg.backends.cpu.render import render
+
+__all__ = ["adopt", "apply_filter", "as_tensor", "empty", "mix", "pieces", "render"]
+
+_THREAD_VALUES = 300_000  # less work than this is done before another thread has woken
+_CACHE_VALUES = 250_000
+
+
+def adopt(images: Any) -> NDArray[Any]:
+    if not isinstance(images, torch.Tensor):
+        return images
+    return (images.float() if images.dtype == torch.bfloat16 else images).numpy()
+
+
+as_tensor = torch.from_numpy
+
+
+def empty(shape: tuple[int, ...], like: Any, shared: bool = False) -> NDArray[np.float32]:
+    if not shared:
+        return np.empty(shape, np.float32)
+    # As torch's own collate does, so that a worker need not copy the batch to hand it over.
+    return torch.empty(0).set_(torch.UntypedStorage._new_shared(4 * math.prod(shape))).view(shape).numpy()
+
+
+def pieces(count: int, values: int, stages: Sequence[Any], stacks: Sequence[Any]) -> tuple[int, int]:
+    """How many samples of `values` each to run at a time, and on how many threads."""
+    if count == 1:
+        return 1, 1
+    threads = max(min(torch.get_num_threads(), count * values // _THREAD_VALUES, count), 1)
+    size = -(-count // (4 * threads)) if threads > 1 else count
+    first = stacks[0]
+    direct = first.itemsize <= 4 and (first.flags.c_contiguous or first.transpose(0, 2, 3, 1).flags.c_contiguous)
+    if len(stages) > 1 or not direct:  # what is made on the way then stays in cache, or at least small
+        values = max(values, first[0].size)
+        size = min(size, max(_CACHE_VALUES // values, count // (16 * threads), 1))
+    return size, threads

@@ -1,0 +1,57 @@
+"""The kinds of argument that steps share: ranges and sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from augreg import limits
+from augreg.checks import integer, is_number, number, show
+
+Range = float | tuple[float, float]
+WholeRange = int | tuple[int, int]
+Size = int | tuple[int, int]
+
+Check = Callable[[str, Any, float, float], Any]
+
+
+def several(name: str, value: Any, low: float, high: float, check: Check = number) -> tuple[Any, ...]:
+    if isinstance(value, str | bytes | dict | set) or not isinstance(value, Iterable) or is_number(value):
+        raise TypeError(f"{name} must be made of numbers, not {show(value)}")
+    return tuple(check(name, item, low, high) for item in value)
+
+
+def pair(name: str, value: Any, low: float, high: float, check: Check = number) -> tuple[Any, Any]:
+    if is_number(value) or len(ends := several(name, value, low, high, check)) != 2:
+        raise ValueError(f"{name} must be a pair (low, high), not {show(value)}")
+    if ends[0] > ends[1]:
+        raise ValueError(f"{name} must be (low, high), in that order, not {show(value)}")
+    return ends
+
+
+def span(name: str, value: Any, low: float, high: float, most: float | None = None, check: Check = number) -> Any:
+    """A pair within low..high, or one number that is not negative and at most `most`."""
+    if is_number(value):
+        return check(name, value, max(low, 0) if most is None else 0, high if most is None else most)
+    return pair(name, value, low, high, check)
+
+
+def around(value: Any, center: float = 0) -> tuple[Any, Any]:
+    """The ends of a range whose single number is a distance from `center`."""
+    return value if isinstance(value, tuple) else (center - value, center + value)
+
+
+def ends(value: Any) -> tuple[Any, Any]:
+    """The ends of a range whose single number is the value itself."""
+    return value if isinstance(value, tuple) else (value, value)
+
+
+def size(name: str, value: Any) -> Size:
+    if is_number(value):
+        checked: Any = integer(name, value, 1, limits.MAX_SIDE)
+    elif len(checked := several(name, value, 1, limits.MAX_SIDE, integer)) != 2:
+        raise ValueError(f"{name} must be one number or (height, width), not {show(value)}")
+    height, width = ends(checked)
+    if height * width > limits.MAX_IMAGE_PIXELS:
+        raise ValueError(f"{name} {height}×{width} is past the limit of {limits.MAX_IMAGE_PIXELS:,} pixels")
+    return checked

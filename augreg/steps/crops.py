@@ -1,0 +1,198 @@
+"""Steps that set the output's size."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from augreg import limits
+from augreg.checks import choice, integer, is_number, number
+from augreg.guard.poses import POSES
+from augreg.plan import Matrices, Sizes
+from augreg.rng import Floats, Stream
+from augreg.steps import arguments
+from augreg.steps.arguments import Size, ends
+from augreg.steps.base import Action, Move, Request, Step, affine, only
+
+Box = tuple[Any, Any, Any, Any]  # left, top, width, height
+
+
+class Framing(Step):
+    """Stretches a box of the image over the output. A sample that `p` leaves out gets the evaluation form."""
+
+    size: Size
+    ends_warp: ClassVar[bool] = False
+
+    def checked(self) -> dict[str, Any]:
+        return {"size": arguments.size("size", self.size)}
+
+    def box(self, request: Request) -> Box:
+        raise NotImplementedError
+
+    def resized(self, size: Sizes) -> Sizes:
+        out = np.empty_like(size)
+        out[:, 0], out[:, 1] = ends(self.size)
+        return out
+
+    def for_eval(self) -> Framing:
+        return self
+
+    def _matrices(self, request: Request, out: Sizes) -> Matrices:
+        left, top, width, height = self.box(request)
+        across, down = out[:, 1] / width, out[:, 0] / height
+        x, y = (request.size[:, 1] - width) / 2 - left, (request.size[:, 0] - height) / 2 - top
+        return affine(len(out), xx=across, yy=down, x=x * across, y=y * down)
+
+    def act(self, request: Request) -> list[Action]:
+        out = self.resized(request.size)
+        matrices = self._matrices(request, out)
+        if request.on is not None and request.on is not request.chosen:
+            matrices = np.where(request.on[:, None, None], matrices, self.for_eval()._matrices(request, out))
+        if request.chosen is not None:
+            out = np.where(request.chosen[:, None], out, request.size)
+        return [Move(only(request.chosen, matrices), out, self.ends_warp)]
+
+
+@dataclass(frozen=True)
+class Resize(Framing):
+    """Resize to (height, width), or the shorter side to one number."""
+
+    size: Size
+
+    def resized(self, size: Sizes) -> Sizes:
+        if isinstance(self.size, tuple):
+            return super().resized(size)
+        return size * self.size // size.min(1, keepdims=True)
+
+    def box(self, request: Request) -> Box:
+        return 0, 0, request.size[:, 1], request.size[:, 0]
+
+
+@dataclass(frozen=True)
+class CenterCrop(Framing):
+    """Keep the center, padding if the image is smaller. What it cuts away never comes back."""
+
+    size: Size
+    ends_warp = True
+
+    def box(self, request: Request) -> Box:
+        height, width = ends(self.size)
+        spare = (request.size - (height, width)) / 2
+        start = np.where(spare < 0, np.trunc(spare), np.rint(spare))  # torchvision's rounding
+        return start[:, 1], start[:, 0], width, height
+
+
+@dataclass(frozen=True)
+class RandomCrop(Framing):
+    """Crop at a random place. `padding` is one number, (sides, top and bottom) or (left, top, right, bottom)."""
+
+    size: Size
+    padding: int | tuple[int, ...] = 0
+    p: float = 1.0
+
+    def checked(self) -> dict[str, Any]:
+        if is_number(self.padding):
+            padding: Any = integer("padding", self.padding, 0, limits.MAX_SIDE)
+        elif len(padding := arguments.several("padding", self.padding, 0, limits.MAX_SIDE, integer)) not in (1, 2, 4):
+            raise ValueError(f"padding must be 1, 2 or 4 numbers, not {len(padding)}")
+        return super().checked() | {"padding": padding}
+
+    def box(self, request: Request) -> Box:
+        height, width = ends(self.size)
+        left, top, right, bottom = ((self.padding if isinstance(self.padding, tuple) else (self.padding,)) * 4)[:4]
+        last_x, last_y = request.size[:, 1] + (right - width), request.size[:, 0] + (bottom - height)
+        small = ((last_x < -left) | (last_y < -top)) & request.mask
+        if small.any():
+            image = "×".join(map(str, request.size[small.argmax()]))
+            raise ValueError(
+                f"RandomCrop: a {height}×{width} crop is larger than a {image} image with padding {self.padding}. "
+                "Add padding, or a Resize before it"
+            )
+        x, y = request.rng.integers(-left, last_x), request.rng.integers(-top, last_y)
+        request.rng.note("crop at {},{}", x, y)
+        return x, y, width, height
+
+    def for_eval(self) -> Framing:
+        return CenterCrop(self.size)
+
+
+def fitting_box(rng: Stream, size: Sizes, scale: tuple[float, float], ratio: tuple[float, float]) -> Floats:
+    """(2, N) heights and widths with a random area and aspect: the first of ten tries that fits, else zeros."""
+    shares, aspects = rng.block(20).reshape(2, 10, -1)
+    side = np.sqrt((scale[0] + (scale[1] - scale[0]) * shares) * (size[:, 0] * size[:, 1]))
+    low, high = math.log(ratio[0]) / 2, math.log(ratio[1]) / 2
+    stretch = np.exp(low + (high - low) * aspects)
+    tries = np.rint([side / stretch, side * stretch])
+    fits = ((tries >= 1) & (tries <= size.T[:, None])).all(0)
+    return (tries * fits)[:, fits.argmax(0), np.arange(len(size))]
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop(Framing):
+    """Crop a random share (`scale`) of the area, with a random aspect (`ratio`), and resize it."""
+
+    size: Size
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    eval_fraction: float = 0.875
+    p: float = 1.0
+
+    def checked(self) -> dict[str, Any]:
+        return super().checked() | {
+            "scale": arguments.pair("scale", self.scale, 1e-6, 1),
+            "ratio": arguments.pair("ratio", self.ratio, 1e-3, 1e3),
+            "eval_fraction": number("eval_fraction", self.eval_fraction, 0.01, 1),
+        }
+
+    def box(self, request: Request) -> Box:
+        rng, (full_height, full_width) = request.rng, request.size.T
+        height, width = fitting_box(rng, request.size, self.scale, self.ratio)
+        top, left = rng.integers(0, full_height - height), rng.integers(0, full_width - width)
+        if not height.all():  # as torchvision does, fall back to the largest central crop of an allowed aspect
+            failed = height == 0
+            height = np.where(failed, np.rint(full_width / self.ratio[0]).clip(1, full_height), height)
+            width = np.where(failed, np.rint(full_height * self.ratio[1]).clip(1, full_width), width)
+            top = np.where(failed, (full_height - height) // 2, top)
+            left = np.where(failed, (full_width - width) // 2, left)
+        rng.note("crop {:.0f}×{:.0f} at {:.0f},{:.0f}", height, width, left, top)
+        return left, top, width, height
+
+    def for_eval(self) -> Framing:
+        return CenterResizedCrop(self.size, self.eval_fraction)
+
+
+@dataclass(frozen=True)
+class CenterResizedCrop(Framing):
+    """RandomResizedCrop in evaluation: `fraction` of the largest central window of the output's shape."""
+
+    size: Size
+    fraction: float
+
+    def checked(self) -> dict[str, Any]:
+        return super().checked() | {"fraction": number("fraction", self.fraction, 0.01, 1)}
+
+    def box(self, request: Request) -> Box:
+        window = (request.size / ends(self.size)).min(1, keepdims=True) * self.fraction * ends(self.size)
+        start = (request.size - window) / 2
+        return start[:, 1], start[:, 0], window[:, 1], window[:, 0]
+
+
+@dataclass(frozen=True)
+class Orient(Step):
+    """Set images upright by applying `pose`. It comes first, and the guard measures from its result."""
+
+    pose: str
+
+    def checked(self) -> dict[str, Any]:
+        return {"pose": choice("pose", self.pose, POSES)}
+
+    def act(self, request: Request) -> list[Action]:
+        matrix = POSES[self.pose]
+        size = request.size if matrix[0, 0] else request.size[:, ::-1].copy()
+        return [Move(affine(len(size), *matrix.ravel()), size)]
+
+    def for_eval(self) -> Step:
+        return self

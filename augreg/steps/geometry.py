@@ -1,0 +1,191 @@
+"""Steps that move pixels and keep the canvas."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from augreg import limits
+from augreg.checks import choice, integer, number
+from augreg.plan import Matrices, Sizes
+from augreg.rng import Stream
+from augreg.steps.arguments import Range, WholeRange, around, span
+from augreg.steps.base import Action, GeometricStep, Request, Ripple, Step, affine
+
+_AXES = ("horizontal", "vertical")
+_WAVES = 12
+
+
+@dataclass(frozen=True)
+class Shift(GeometricStep):
+    """Move by whole pixels, each axis on its own. Positive is right and down.
+
+    `fraction` is relative to the image's size, and `x` and `y` set one axis, in pixels.
+    """
+
+    pixels: WholeRange | None = None
+    x: WholeRange | None = None
+    y: WholeRange | None = None
+    fraction: Range | None = None
+    p: float = 1.0
+    turns = False
+
+    def checked(self) -> dict[str, Any]:
+        given = {name: value for name in ("pixels", "x", "y") if (value := getattr(self, name)) is not None}
+        if self.fraction is None and not given:
+            raise TypeError("give pixels, x, y or fraction")
+        if self.fraction is not None and "pixels" in given:
+            raise ValueError("give pixels or fraction, not both")
+        if isinstance(self.pixels, float) and 0 < self.pixels < 1:
+            raise ValueError(f"pixels must be a whole number; did you mean fraction={self.pixels}?")
+        far = limits.MAX_SIDE
+        checked = {name: span(name, value, -far, far, check=integer) for name, value in given.items()}
+        return checked | ({} if self.fraction is None else {"fraction": span("fraction", self.fraction, -1, 1)})
+
+    def _reach(self, own: WholeRange | None, side: Any) -> tuple[Any, Any]:
+        if own is not None or self.fraction is None:
+            return around((self.pixels or 0) if own is None else own)
+        low, high = around(self.fraction)
+        return np.rint(low * side).astype(np.int64), np.rint(high * side).astype(np.int64)
+
+    def draw(self, rng: Stream, size: Sizes) -> Matrices:
+        x, y = rng.integers(*self._reach(self.x, size[:, 1])), rng.integers(*self._reach(self.y, size[:, 0]))
+        rng.note("shift {:+d},{:+d}", x, y)
+        return affine(len(rng), x=x, y=y)
+
+
+@dataclass(frozen=True)
+class Rotate(GeometricStep):
+    """Rotate about the center. Positive angles turn counter-clockwise."""
+
+    degrees: Range
+    p: float = 1.0
+
+    def checked(self) -> dict[str, Any]:
+        return {"degrees": span("degrees", self.degrees, -720, 720)}
+
+    def draw(self, rng: Stream, size: Sizes) -> Matrices:
+        degrees = rng.uniform(*around(self.degrees))
+        rng.note("rotate {:+.0f}°", degrees)
+        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        return affine(len(rng), cos, sin, -sin, cos)
+
+
+@dataclass(frozen=True)
+class Rotate90(GeometricStep):
+    """Turn by 0 to 3 quarter turns. The canvas keeps its size."""
+
+    p: float = 1.0
+
+    def draw(self, rng: Stream, size: Sizes) -> Matrices:
+        quarters = rng.integers(0, 3)
+        rng.note("turn {}°", quarters * 90)
+        cos, sin = np.array([[1, 0, -1, 0], [0, 1, 0, -1]])[:, quarters]
+        # With one odd side and one even, the turned pixels would fall between the canvas's.
+        nudge = 0.5 * (quarters & (size[:, 0] + size[:, 1]) & 1)
+        return affine(len(rng), cos, sin, -sin, cos, nudge, nudge)
+
+
+@dataclass(frozen=True)
+class Flip(GeometricStep):
+    """Mirror left to right, or with `axis="vertical"` top to bottom."""
+
+    axis: str = "horizontal"
+    p: float = 0.5
+
+    def checked(self) -> dict[str, Any]:
+        return {"axis": choice("axis", self.axis, _AXES)}
+
+    def draw(self, rng: Stream, size: Sizes) -> Matrices:
+        rng.note(f"{self.axis[0]}flip")
+        return affine(len(rng), xx=-1) if self.axis == "horizontal" else affine(len(rng), yy=-1)
+
+
+@dataclass(frozen=True)
+class Scale(GeometricStep):
+    """Zoom about the center. `Scale(0.1)` is 0.9..1.1; a pair gives the factors themselves."""
+
+    factor: Range
+    p: float = 1.0
+    turns = False
+
+    def checked(self) -> dict[str, Any]:
+        return {"factor": span("factor", self.factor, 0.01, 100, most=0.99)}
+
+    def draw(self, rng: Stream, size: Sizes) -> Matrices:
+        factor = rng.uniform(*around(self.factor, 1))
+        rng.note("scale {:.2f}", factor)
+        return affine(len(rng), xx=factor, yy=factor)
+
+
+@dataclass(frozen=True)
+class Shear(GeometricStep):
+    """Slant about the center. A positive angle moves the top to the right, or the left side down."""
+
+    degrees: Range
+    p: float = 1.0
+    axis: str = "horizontal"
+
+    def checked(self) -> dict[str, Any]:
+        return {"degrees": span("degrees", self.degrees, -85, 85), "axis": choice("axis", self.axis, _AXES)}
+
+    def draw(self, rng: Stream, size: Sizes) -> Matrices:
+        degrees = rng.uniform(*around(self.degrees))
+        rng.note("shear {:+.0f}°", degrees)
+        slope = -np.tan(np.radians(degrees))
+        return affine(len(rng), xy=slope) if self.axis == "horizontal" else affine(len(rng), yx=slope)
+
+
+@dataclass(frozen=True)
+class Tilt(GeometricStep):
+    """Turn the picture like a page, about a line through its center, seen from twice its longer side away.
+
+    The line is "horizontal", "vertical" or in "any" direction. This is exact only for flat things.
+    """
+
+    degrees: Range
+    p: float = 1.0
+    axis: str = "any"
+
+    def checked(self) -> dict[str, Any]:
+        return {"degrees": span("degrees", self.degrees, -80, 80), "axis": choice("axis", self.axis, ("any", *_AXES))}
+
+    def draw(self, rng: Stream, size: Sizes) -> Matrices:
+        degrees = rng.uniform(*around(self.degrees))
+        rng.note("tilt {:+.0f}°", degrees)
+        away = rng.uniform(*{"any": (0, 2 * math.pi), "horizontal": (-math.pi / 2,) * 2, "vertical": (0, 0)}[self.axis])
+        x, y = np.cos(away), np.sin(away)
+        lost, depth = 1 - np.cos(np.radians(degrees)), np.sin(np.radians(degrees)) / (2 * size.max(1))
+        matrices = affine(len(rng), 1 - lost * x * x, -lost * x * y, -lost * x * y, 1 - lost * y * y)
+        matrices[:, 2, 0], matrices[:, 2, 1] = depth * x, depth * y
+        return matrices
+
+
+@dataclass(frozen=True)
+class Elastic(Step):
+    """Bend by a smooth random field, like uniform noise blurred by `sigma` pixels and multiplied by `alpha`.
+
+    The field is a sum of random waves with that field's spectrum, so the warp can evaluate it anywhere.
+    """
+
+    alpha: float = 34.0
+    sigma: float = 4.0
+    p: float = 1.0
+
+    def checked(self) -> dict[str, Any]:
+        return {"alpha": number("alpha", self.alpha, 0, 1e5), "sigma": number("sigma", self.sigma, 0.1, 1e4)}
+
+    def act(self, request: Request) -> list[Action]:
+        pixels = self.alpha / (math.sqrt(12 * math.pi) * self.sigma)  # the deviation along each axis
+        request.rng.note("elastic {:.1f} px", pixels)
+        length, heading, phase, push = request.rng.block(4 * _WAVES).reshape(4, _WAVES, -1)
+        frequency = np.sqrt(-np.log1p(-length)) / (2 * math.pi * self.sigma)
+        amplitude = 2 * pixels / math.sqrt(_WAVES) * request.mask
+        # float32 sines are several times faster, and these are only directions.
+        angles = (2 * math.pi * np.stack([heading, push])).astype(np.float32)
+        cos, sin = np.cos(angles), np.sin(angles)
+        waves = [frequency * cos[0], frequency * sin[0], phase, amplitude * cos[1], amplitude * sin[1]]
+        return [Ripple(np.stack(waves).T)]

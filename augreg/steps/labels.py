@@ -1,0 +1,63 @@
+"""Steps that change labels and leave the pixels alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from augreg.checks import choice, number
+from augreg.labels import class_indexes, class_names, one_hot
+from augreg.rng import Ints, Stream
+from augreg.steps.base import Step
+
+
+@dataclass(frozen=True)
+class LabelNoise(Step):
+    """Give a share `p` of the samples another class: the same one in every epoch, like a labeling mistake."""
+
+    p: float
+
+    def corrupt(self, rng: Stream, labels: Ints, count: int) -> Ints:
+        return np.where(rng.uniform() < self.p, (labels + rng.integers(1, count - 1)) % count, labels)
+
+
+@dataclass(frozen=True)
+class LabelSmoothing(Step):
+    """1−ε on the label and ε/(K−1) on each other class. With `spread="all"`, torch's ε/K on every class.
+
+    Given `classes`, it can also be called by itself, as a `target_transform=`.
+    """
+
+    epsilon: float
+    spread: str = "others"
+    classes: int | tuple[str, ...] | None = None
+
+    def checked(self) -> dict[str, Any]:
+        names = None if self.classes is None else class_names(self.classes)
+        if names is not None and len(names) < 2:
+            raise ValueError("classes holds one class only, and smoothing needs at least two")
+        return {
+            "epsilon": number("epsilon", self.epsilon, 0, 1),
+            "spread": choice("spread", self.spread, ("others", "all")),
+            "classes": names and (len(names) if np.ndim(self.classes) == 0 else names),
+        }
+
+    @property
+    def count(self) -> int | None:
+        return len(self.classes) if isinstance(self.classes, tuple) else self.classes
+
+    def smooth(self, targets: NDArray[np.float32]) -> NDArray[np.float32]:
+        count = targets.shape[-1]
+        other = self.epsilon / (count if self.spread == "all" else count - 1)
+        return targets * np.float32(1 - other * count) + np.float32(other)
+
+    def __call__(self, labels: Any) -> torch.Tensor:
+        if self.count is None:
+            raise TypeError("to call LabelSmoothing by itself, give it classes=; or put it in an ar.Pipeline")
+        indexes = class_indexes(labels, self.count, "LabelSmoothing")
+        targets = torch.from_numpy(self.smooth(one_hot(indexes, self.count)))
+        return targets.to(labels.device) if isinstance(labels, torch.Tensor) else targets

@@ -1,0 +1,142 @@
+import os
+import unicodedata
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from augreg import limits
+from augreg.data.folder import ImageFolder
+from augreg.data.sources import load_data
+
+
+def make(root, *names, color=9, mode="L", size=(4, 3)):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new(mode, size, color).save(root / name)
+
+
+def listed(dataset):
+    relative = [os.path.relpath(path, dataset.root) for path in dataset.paths]
+    return {path: dataset.classes[label] for path, label in zip(relative, dataset.labels, strict=True)}
+
+
+def test_classes_sort_as_text(tmp_path):
+    for number in range(12):
+        make(tmp_path, f"{number}/a.png", color=number)
+    dataset = ImageFolder(tmp_path, mode="L")
+    assert dataset.classes.index("6") == 8
+    pixels, label = dataset[8]
+    assert (pixels.shape, pixels[0, 0, 0], label, type(label)) == ((3, 4, 1), 6, 8, int)
+    assert dataset.labels.dtype == np.int64
+
+
+def test_formats_scripts_and_nesting(tmp_path):
+    names = ["猫/a b.JPG", "猫/deep/er/c.tiff", "big dog/é.webp", "big dog/x.bmp", "big dog/dir.png/y.gif"]
+    make(tmp_path, *names)
+    dataset = ImageFolder(str(tmp_path))
+    assert listed(dataset) == {name: name.split("/")[0] for name in names}
+    assert {pixels.shape for pixels, _ in dataset} == {(3, 4, 3)}
+
+
+def test_class_names_are_as_a_person_would_type_them(tmp_path):
+    make(tmp_path, unicodedata.normalize("NFD", "café") + "/a.png")
+    assert ImageFolder(tmp_path).classes == ["café"]
+
+
+def test_clutter_is_neither_a_class_nor_an_image(tmp_path):
+    make(tmp_path, "a/1.png", "b/1.png", ".ipynb_checkpoints/1.png", "a/.ipynb_checkpoints/1.png")
+    make(tmp_path, "__MACOSX/a/1.png", "b/__MACOSX/1.png", "loose.png")
+    for name in (".DS_Store", "Thumbs.db", "a/Thumbs.db", "a/._a.jpg", "a/notes.txt"):
+        (tmp_path / name).write_text("no image")
+    dataset = ImageFolder(tmp_path)
+    assert (dataset.classes, listed(dataset)) == (["a", "b"], {"a/1.png": "a", "b/1.png": "b"})
+
+
+def test_links_are_followed_and_loops_end(tmp_path):
+    root = tmp_path / "data"
+    make(tmp_path, "data/a/1.png", "data/b/1.png", "elsewhere/2.png", "more/3.png")
+    links = {"c": "../elsewhere", "a/4.png": "../../more/3.png", "a/more": "../../more", "again": "."}
+    loops = {"a/here": ".", "a/up": "..", "a/top": "../..", "a/self": "self", "a/other": "../b"}
+    for name, target in (links | loops).items():
+        (root / name).symlink_to(target)
+    assert list(listed(ImageFolder(root))) == ["a/1.png", "a/4.png", "a/more/3.png", "b/1.png", "c/2.png"]
+
+
+def test_a_class_missing_from_test_keeps_the_indexes(tmp_path):
+    make(tmp_path, "train/a/1.png", "train/b/1.png", "train/c/1.png", "test/c/1.png", "Valid/b/1.png")
+    data = load_data(tmp_path)
+    assert data.classes == data.test.classes == ["a", "b", "c"]
+    assert (data.val[0][1], data.test[0][1]) == (1, 2)
+    assert ImageFolder(tmp_path / "test")[0][1] == 2
+
+
+def test_a_class_missing_from_train_is_an_error(tmp_path):
+    make(tmp_path, "train/cat/1.png", "train/dog/1.png", "test/Cat/1.png")
+    with pytest.raises(ValueError, match=r"'Cat'.*Did you mean 'cat'"):
+        load_data(tmp_path)
+
+
+def test_train_can_be_a_class(tmp_path):
+    make(tmp_path, "bus/1.png", "train/steam/1.png")
+    assert load_data(tmp_path).classes == ["bus", "train"]
+
+
+def test_unlabeled_test_images_and_folders_of_notes_are_left_out(tmp_path):
+    make(tmp_path, "train/a/1.png", "train/z/1.png", "test/1.png")
+    (tmp_path / "train/notes").mkdir()
+    with pytest.warns(UserWarning, match="test has no images in class folders"):
+        data = load_data(tmp_path)
+    assert (data.classes, data.train.labels.tolist(), data.test) == (["a", "z"], [0, 1], None)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [([], "no images"), (["1.png"], "not in subfolders"), (["train/a/1.png", "val/a/1.png"], "holds splits")],
+)
+def test_wrong_layouts_name_the_cause(tmp_path, names, message):
+    make(tmp_path, *names)
+    with pytest.raises(ValueError, match=message):
+        ImageFolder(tmp_path)
+
+
+def test_a_missing_folder(tmp_path):
+    with pytest.raises(FileNotFoundError, match="nowhere"):
+        ImageFolder(tmp_path / "nowhere")
+
+
+def test_too_many_classes(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CLASSES", 2)
+    make(tmp_path, "a/1.png", "b/1.png", "c/1.png")
+    with pytest.raises(ValueError, match="3 class folders, over the limit of 2"):
+        ImageFolder(tmp_path)
+
+
+def test_a_folder_is_gray_only_if_no_image_has_color(tmp_path):
+    make(tmp_path, "a/1.png", "b/1.gif")
+    make(tmp_path, "b/2.png", mode="RGB", color=(7, 7, 7))
+    assert {pixels.shape[2] for pixels, _ in load_data(tmp_path).train} == {1}
+    make(tmp_path, "b/3.png", mode="RGB", color=(7, 7, 90))
+    assert {pixels.shape[2] for pixels, _ in load_data(tmp_path).train} == {3}
+
+
+def test_all_broken_files_are_listed_or_skipped(tmp_path):
+    make(tmp_path, "train/a/1.png", "train/b/1.png", "test/b/1.png", "test/a/cut.jpg")
+    (tmp_path / "test/a/cut.jpg").write_bytes((tmp_path / "test/a/cut.jpg").read_bytes()[:-8])
+    (tmp_path / "train/a/empty.png").touch()
+    (tmp_path / "train/a/gone.png").symlink_to("nowhere.png")
+    (tmp_path / "train/b/phone.heic").write_text("not decoded")
+    everything = r"(?s)empty\.png.*gone\.png.*phone\.heic: HEIC.*cut\.jpg"
+    with pytest.raises(OSError, match=everything + ".*4 image files.*--skip-broken"):
+        load_data(tmp_path)
+    with pytest.warns(UserWarning, match=everything):
+        data = load_data(tmp_path, skip_broken=True)
+    assert (listed(data.train), listed(data.test)) == ({"a/1.png": "a", "b/1.png": "b"}, {"b/1.png": "b"})
+
+
+def test_a_broken_file_is_named_through_a_worker(tmp_path):
+    make(tmp_path, "a/1.png")
+    (tmp_path / "a/bad.png").write_text("no image")
+    with pytest.raises(OSError, match=r"bad\.png"):
+        list(torch.utils.data.DataLoader(ImageFolder(tmp_path), num_workers=1))

@@ -45,7 +45,9 @@ class Batch(NamedTuple):
                         else "If they run to 255, pass them as uint8 or divide by 255"
                     )
                     cause = cause if np.isfinite([low, high]).all() else "Remove the NaN or infinite values"
-                    raise ValueError(f"{step} needs values in 0..1, and these floats span {low:g}..{high:g}. {cause}")
+                    raise ValueError(
+                        f"{step} needs values in 0..1, and these floats span {low:g}..{high:g}. {cause}"
+                    )
 
 
 def as_batch(images: Any, in_loader: bool = False) -> Batch:
@@ -86,9 +88,21 @@ def of_stacks(stacks: list[Any], single: bool = False) -> Batch:
     return Batch(stacks, sizes, single)
 
 
+def to_tensor(stack: Any) -> torch.Tensor:
+    """An (N, C, H, W) array as a tensor, which has no negative strides and can't be read-only."""
+    if isinstance(stack, torch.Tensor):
+        return stack
+    dtype = np.float32 if stack.dtype.kind == "f" else stack.dtype.newbyteorder("=")
+    return torch.from_numpy(np.require(stack.transpose(0, 2, 3, 1), dtype, "CWA")).permute(0, 3, 1, 2)
+
+
 def check_size(count: int, channels: int, height: int, width: int) -> None:
     values = channels * height * width
-    if height * width > limits.MAX_IMAGE_PIXELS or max(height, width) > limits.MAX_SIDE or values > limits.MAX_IMAGE_VALUES:
+    if (
+        height * width > limits.MAX_IMAGE_PIXELS
+        or max(height, width) > limits.MAX_SIDE
+        or values > limits.MAX_IMAGE_VALUES
+    ):
         raise ValueError(
             f"an image of {height}×{width}×{channels} is past the limit of {limits.MAX_IMAGE_PIXELS:,} pixels, "
             f"{limits.MAX_SIDE:,} a side and {limits.MAX_IMAGE_VALUES:,} values"
@@ -120,7 +134,11 @@ def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
         image = from_pil(image)
     is_array = isinstance(image, np.ndarray)
     if not is_array and not isinstance(image, torch.Tensor):
-        hint = " Read a file with ar.read_image(path)." if isinstance(image, str) or hasattr(image, "__fspath__") else ""
+        hint = (
+            " Read a file with ar.read_image(path)."
+            if isinstance(image, str) or hasattr(image, "__fspath__")
+            else ""
+        )
         raise TypeError(f"an image is a NumPy array, a tensor or a PIL image, not {show(image)}.{hint}")
     if not (_holds_integers(image) or (image.dtype.kind == "f" if is_array else image.is_floating_point())):
         raise TypeError(
@@ -140,7 +158,11 @@ def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
         # Nobody has images 1 or 3 pixels high and 8 wide with 8 channels: that is the other layout.
         other_end, middle = (height, width) if is_array else (width, height)
         if (single and not any_channels) or (other_end in (1, 3) and min(channels, middle) >= 8):
-            layout, axis = ("NumPy arrays are channels-last", "[..., None]") if is_array else ("Tensors are channels-first", "[:, None]")
+            layout, axis = (
+                ("NumPy arrays are channels-last", "[..., None]")
+                if is_array
+                else ("Tensors are channels-first", "[:, None]")
+            )
             hint = f" For a batch of gray images, add a channel axis: images{axis}. For one image with that many channels, add a batch axis: image[None]."
             raise ValueError(f"the shape {shape} has {channels} channels. {layout}.{hint if single else ''}")
     if not channels * height * width:

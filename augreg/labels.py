@@ -26,7 +26,9 @@ def class_names(classes: Any) -> tuple[str, ...]:
         for name in itertools.islice(listed, limits.MAX_CLASSES + 1)
     )
     if not 1 <= len(names) <= limits.MAX_CLASSES:
-        raise ValueError(f"classes must hold at least 1 name, and at most the limit of {limits.MAX_CLASSES:,}")
+        raise ValueError(
+            f"classes must hold at least 1 name, and at most the limit of {limits.MAX_CLASSES:,}"
+        )
     return names
 
 

@@ -39,7 +39,9 @@ class Identity(NamedTuple):
         if array.size and array.dtype.kind not in "iu":
             raise TypeError(f"ids must be integers, not {array.dtype}")
         if array.shape != (count,):
-            raise ValueError(f"ids must hold one number for each of the {count} images, and has the shape {array.shape}")
+            raise ValueError(
+                f"ids must hold one number for each of the {count} images, and has the shape {array.shape}"
+            )
         array = array.astype(np.int64)
         return cls(array, np.full(count, integer("epoch", epoch, 0, 2**62)), occurrences(array))
 
@@ -78,7 +80,10 @@ class Counter:
         return (rank(self._rank), -1 if worker is None else worker.seed), first
 
     def __getstate__(self) -> dict[str, int]:
-        return {"_next": self._next, "_rank": rank(self._rank)}  # a spawned worker has no process group to ask
+        return {
+            "_next": self._next,
+            "_rank": rank(self._rank),
+        }  # a spawned worker has no process group to ask
 
 
 def numbered(origin: tuple[int, ...], first: int, count: int, view: int = 0) -> Identity:

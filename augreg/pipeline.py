@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from types import ModuleType
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 import torch
+from torch.utils.data import get_worker_info
 
 from augreg import config
 from augreg.backends import foreign, runner
@@ -85,9 +87,13 @@ class Pipeline:
         return self.spec.seed  # type: ignore[return-value]
 
     @overload
-    def __call__(self, images: Any, labels: None = None, ids: Any = None, epoch: int | None = None) -> torch.Tensor: ...
+    def __call__(
+        self, images: Any, labels: None = None, ids: Any = None, epoch: int | None = None
+    ) -> torch.Tensor: ...
     @overload
-    def __call__(self, images: Any, labels: Any, ids: Any = None, epoch: int | None = None) -> tuple[torch.Tensor, Any]: ...
+    def __call__(
+        self, images: Any, labels: Any, ids: Any = None, epoch: int | None = None
+    ) -> tuple[torch.Tensor, Any]: ...
     def __call__(self, images: Any, labels: Any = None, ids: Any = None, epoch: int | None = None) -> Any:
         """Float32 channels-first images; with `labels`, `(images, targets)`.
 
@@ -103,13 +109,14 @@ class Pipeline:
         identity = _identity(ids, epoch, batch)
         indexes = self._indexes(batch, labels, identity)
         # Looking must not change what the next call draws, so these numbers are not used up.
-        return self._plan(batch.sizes, indexes, identity or numbered(*self._counter.take(0), len(batch.sizes)))
+        return self._plan(
+            batch.sizes, indexes, identity or numbered(*self._counter.take(0), len(batch.sizes))
+        )
 
     def for_eval(self) -> Pipeline:
         """The deterministic twin: only the preprocessing, with no guard and no label steps."""
         twins = [twin for step in self.steps if (twin := step.for_eval()) is not None]
-        spec = dataclasses.replace(self.spec, steps=tuple(twins), guard=None)
-        return Pipeline(**config.arguments(spec), backend=self._backend)
+        return self.changed(steps=twins, guard=None)
 
     @property
     def collate(self) -> Callable[[Sequence[Any]], Any]:
@@ -118,7 +125,9 @@ class Pipeline:
 
     def _collate(self, samples: Sequence[Any]) -> Any:
         parts = split(samples)
-        return parts.join(*self.process(as_batch(parts.images, in_loader=True), parts.labels, None, shared=True))
+        return parts.join(
+            *self.process(as_batch(parts.images, in_loader=True), parts.labels, None, shared=True)
+        )
 
     def save(self, path: PathLike) -> None:
         guard = self.guard and self.guard.named(self.classes)
@@ -132,46 +141,88 @@ class Pipeline:
             return cls.from_spec(spec, classes)
 
     @classmethod
-    def from_spec(cls, spec: PipelineSpec, classes: int | Sequence[str] | None = None, seed: int | None = None) -> Pipeline:
+    def from_spec(
+        cls, spec: PipelineSpec, classes: int | Sequence[str] | None = None, seed: int | None = None
+    ) -> Pipeline:
         given = {name: value for name, value in (("classes", classes), ("seed", seed)) if value is not None}
         return cls(**(config.arguments(spec) | given))
 
-    def process(self, batch: Batch, labels: Any, identity: Identity | None, shared: bool = False) -> tuple[torch.Tensor, Any]:
-        """The images and targets. In a worker, `shared` builds the images where the loader can read them."""
+    def changed(self, **arguments: Any) -> Pipeline:
+        return Pipeline(**config.arguments(self.spec) | arguments, backend=self._backend)
+
+    def process(
+        self, batch: Batch, labels: Any, identity: Identity | None, shared: bool = False
+    ) -> tuple[torch.Tensor, Any]:
+        """Check, plan and run: the images and targets."""
         self.recipe.check(batch)
-        indexes = self._indexes(batch, labels, identity)
-        backend, count = self._pick_backend(batch), len(batch.sizes)
-        shared = shared and torch.utils.data.get_worker_info() is not None
+        count = len(batch.sizes)
         if count == 0:
             return self._nothing(batch, labels)
-        if identity is None and count == 1 and indexes is None and not self.recipe.foreign:
-            stages, soft = self._stages_ahead(batch.sizes), None
-            out = runner.run(backend, stages, batch.stacks)
+        if self.recipe.foreign:
+            plan, batch = self._through_foreign_steps(batch, labels, identity)
+        elif (
+            count == 1
+            and identity is None
+            and not self.recipe.needs_labels
+            and (batch.single or labels is None)
+        ):
+            plan = self._plan_ahead(batch.sizes)
         else:
-            out, soft = self._run(backend, batch, indexes, identity or numbered(*self._counter.take(count), count), shared)
-        images = backend.as_tensor(out[0] if batch.single else out)
-        if soft is not None:
-            return images, runner.upload(soft[0, ...] if batch.single else soft, images.device)
+            plan = self.prepare(batch, labels, identity)
+        return self.execute(plan, batch, labels, shared)
+
+    def prepare(self, batch: Batch, labels: Any, identity: Identity | None) -> Plan:
+        return self._plan(
+            batch.sizes, self._indexes(batch, labels, identity), identity or self._number(batch)
+        )
+
+    def execute(
+        self, plan: Plan, batch: Batch, labels: Any, shared: bool = False
+    ) -> tuple[torch.Tensor, Any]:
+        """In a worker, `shared` builds the images where the loader's process can read them."""
+        out = runner.run(
+            self._pick_backend(batch), plan.stages, batch.stacks, shared and get_worker_info() is not None
+        )
+        images = out[0] if batch.single else out
+        if plan.targets is not None:
+            return images, runner.upload(
+                plan.targets[0, ...] if batch.single else plan.targets, images.device
+            )
         return images, None if labels is None else untouched(labels, batch.single)
 
-    def _run(self, backend: ModuleType, batch: Batch, indexes: Ints | None, identity: Identity, shared: bool) -> tuple[Any, Any]:
-        """What follows a foreign step can be planned only once that step has shown the size of its output."""
+    def _number(self, batch: Batch) -> Identity:
+        return numbered(*self._counter.take(len(batch.sizes)), len(batch.sizes))
+
+    def _through_foreign_steps(
+        self, batch: Batch, labels: Any, identity: Identity | None
+    ) -> tuple[Plan, Batch]:
+        """Run up to the last foreign step. What follows one can be planned once it has shown its output's size."""
+        self._pick_backend(batch)
+        sizes, indexes, identity = (
+            batch.sizes,
+            self._indexes(batch, labels, identity),
+            identity or self._number(batch),
+        )
         known: list[Sizes] = []
-        sizes = batch.sizes
         while True:
             plan = self._plan(sizes, indexes, identity, known)
-            breaks = [-1, *(index for index, stage in enumerate(plan.stages) if isinstance(stage, Foreign))]
-            start = breaks[len(known)] + 1
-            if len(known) == len(breaks) - 1:
-                return runner.run(backend, plan.stages[start:], batch.stacks, shared), plan.targets
-            batch = foreign.run(plan.stages[start : breaks[len(known) + 1] + 1], batch)
-            self.recipe.check_channels(batch.channels, foreign_steps_run=len(known) + 1)
+            starts = [
+                0,
+                *(index + 1 for index, stage in enumerate(plan.stages) if isinstance(stage, Foreign)),
+            ]
+            start, *later = starts[len(known) :]
+            if not later:
+                return dataclasses.replace(plan, stages=plan.stages[start:]), batch
+            batch = foreign.run(plan.stages[start : later[0]], batch)
             known.append(batch.sizes)
+            self.recipe.check_channels(batch.channels, foreign_steps_run=len(known))
 
-    def _plan(self, sizes: Sizes, indexes: Ints | None, identity: Identity, known: list[Sizes] | None = None) -> Plan:
+    def _plan(
+        self, sizes: Sizes, indexes: Ints | None, identity: Identity, known: list[Sizes] | None = None
+    ) -> Plan:
         return self.recipe.plan(identity.keys(self.seed), sizes, indexes, identity.ids, known)
 
-    def _stages_ahead(self, size: Sizes) -> list[Any]:
+    def _plan_ahead(self, size: Sizes) -> Plan:
         """Planning costs about as much for one image as for a hundred, and gives each the same draws."""
         origin, number = self._counter.take(1)
         context, ahead = (origin, size.tobytes()), self._ahead
@@ -179,8 +230,9 @@ class Pipeline:
             count = _AHEAD if ahead.context == context else 1
             plan = self._plan(size.repeat(count, axis=0), None, numbered(origin, number, count))
             self._ahead = ahead = _Ahead(context, number, plan)
+        assert ahead.plan is not None
         rows = slice(number - ahead.first, number - ahead.first + 1)
-        return [stage.take(rows) for stage in ahead.plan.stages]  # type: ignore[union-attr]
+        return Plan(tuple([stage.take(rows) for stage in ahead.plan.stages]), ahead.plan.sizes[rows])
 
     def _nothing(self, batch: Batch, labels: Any) -> tuple[torch.Tensor, Any]:
         """An empty batch, in the shape that a full one would have."""
@@ -214,14 +266,28 @@ class Pipeline:
         if device is not None and (self._backend == "cpu" or self.recipe.foreign):
             what = "Albumentations" if self.recipe.foreign else "backend='cpu'"
             raise ValueError(f"{what} runs on the CPU only, and the images are on {device}")
-        return import_module(_BACKENDS[self._backend or ("cpu" if device is None else "torch")])
+        return _load_backend(self._backend or ("cpu" if device is None else "torch"))
 
     def __repr__(self) -> str:
-        classes = self.classes and (list(self.classes) if len(self.classes) <= 30 else f"<{len(self.classes)} names>")
-        options = {"classes": classes, "guard": self.guard, "seed": self.seed, "border": repr(self.spec.border), "fill": self.spec.fill, "backend": self._backend and repr(self._backend)}
+        classes = self.classes and (
+            list(self.classes) if len(self.classes) <= 30 else f"<{len(self.classes)} names>"
+        )
+        options = {
+            "classes": classes,
+            "guard": self.guard,
+            "seed": self.seed,
+            "border": repr(self.spec.border),
+            "fill": self.spec.fill,
+            "backend": self._backend and repr(self._backend),
+        }
         lines = ["[", *(f"    {step!r}," for step in self.steps), "],"]
         lines += [f"{name}={value}," for name, value in options.items() if value is not None]
         return "\n    ".join(["Pipeline(", *lines]) + "\n)"
+
+
+@functools.cache
+def _load_backend(name: str) -> ModuleType:
+    return import_module(_BACKENDS[name])
 
 
 def _identity(ids: Any, epoch: int | None, batch: Batch) -> Identity | None:

@@ -28,7 +28,9 @@ class PipelineSpec:
 
     def __post_init__(self) -> None:
         if not isinstance(self.guard, Guard | None):
-            raise TypeError(f"guard must be an ar.Guard, such as ar.Guard(['6', '9']) or ar.Guard.glyphs(), not {self.guard!r:.60}")
+            raise TypeError(
+                f"guard must be an ar.Guard, such as ar.Guard(['6', '9']) or ar.Guard.glyphs(), not {self.guard!r:.60}"
+            )
         checked: dict[str, Any] = {
             "steps": checked_steps(self.steps),
             "classes": None if self.classes is None else class_names(self.classes),

@@ -131,12 +131,12 @@ class Plan:
 
     stages: tuple[Stage, ...]
     sizes: Sizes
-    notes: tuple[Note, ...]
-    turns: tuple[Matrices, ...]  # of the steps that can change orientation
-    verdicts: NDArray[np.int64]
-    labels: NDArray[np.int64] | None  # after the guard and label noise
-    targets: NDArray[Any] | None
-    classes: tuple[str, ...] | None
+    targets: NDArray[Any] | None = None
+    labels: NDArray[np.int64] | None = None  # after the guard and label noise
+    verdicts: Any = ()
+    notes: tuple[Note, ...] = ()
+    turns: tuple[Matrices, ...] = ()  # of the steps that can change orientation
+    classes: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -144,6 +144,10 @@ class Plan:
     @property
     def orientation(self) -> NDArray[np.float64]:
         return orientation(self.turns, len(self))
+
+    def bare(self) -> Plan:
+        """Only what running it needs, to send to another process."""
+        return Plan(self.stages, self.sizes, self.targets)
 
     def caption(self, index: int) -> list[str]:
         return [
@@ -162,7 +166,9 @@ class Plan:
 
     def __repr__(self) -> str:
         passes = f"{len(self.stages)} pass{'es' * (len(self.stages) != 1)}"
-        return "\n  ".join([f"Plan for a batch of {len(self)}, in {passes}", *map(self._line, range(len(self)))])
+        return "\n  ".join(
+            [f"Plan for a batch of {len(self)}, in {passes}", *map(self._line, range(len(self)))]
+        )
 
 
 def orientation(turns: tuple[Matrices, ...] | list[Matrices], count: int) -> NDArray[np.float64]:

@@ -28,10 +28,17 @@ def split(samples: Sequence[Any], image_key: str | None = None, label_key: str |
         label_key = label_key or ("label" if "label" in first else None)
         for name, key in (("image_key", image_key), ("label_key", label_key)):
             if key is not None and key not in first:
-                raise ValueError(f"the samples have no key {key!r}, only {list(first)}. Set {name}= on ar.DataLoader")
+                raise ValueError(
+                    f"the samples have no key {key!r}, only {list(first)}. Set {name}= on ar.DataLoader"
+                )
         columns = {key: [sample[key] for sample in samples] for key in first}
         images, labels = columns.pop(image_key), columns.pop(label_key, None)
-        return Parts(images, labels, {key: _collated(column) for key, column in columns.items()}, (image_key, label_key))
+        return Parts(
+            images,
+            labels,
+            {key: _collated(column) for key, column in columns.items()},
+            (image_key, label_key),
+        )
     if not isinstance(first, tuple | list):
         return Parts(list(samples))
     images, *others = map(list, zip(*samples, strict=True))

@@ -121,7 +121,9 @@ def parse(path: PathLike) -> Any:
     with Path(path).open("rb") as file:
         content = file.read(limits.MAX_CONFIG_BYTES + 1)
     if len(content) > limits.MAX_CONFIG_BYTES:
-        raise LocatedError(f"{path}: larger than the limit of {limits.MAX_CONFIG_BYTES >> 20} MiB for a config")
+        raise LocatedError(
+            f"{path}: larger than the limit of {limits.MAX_CONFIG_BYTES >> 20} MiB for a config"
+        )
     try:
         documents = _documents(content, str(path))
     except yaml.MarkedYAMLError as cause:

@@ -19,10 +19,10 @@ def run(stages: Sequence[Any], batch: Batch) -> Batch:
     if before:
         sizes = [stage.warp.sizes for stage in before if isinstance(stage, Pass) and stage.warp][-1]
         if runner.all_equal(sizes) or any(isinstance(stage, Mix) for stage in before):
-            images = list(runner.run(cpu, before, batch.stacks))
+            images = list(runner.run(cpu, before, batch.stacks).numpy())
         else:
             images = [
-                runner.run(cpu, [stage.take(slice(n, n + 1)) for stage in before], [image[None]])[0]
+                runner.run(cpu, [stage.take(slice(n, n + 1)) for stage in before], [image[None]]).numpy()[0]
                 for n, image in enumerate(images)
             ]
     results = []

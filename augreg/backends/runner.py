@@ -15,8 +15,8 @@ from augreg.plan import Call, Filter, Mix, Pass, Sizes
 from augreg.threads import share
 
 
-def run(backend: ModuleType, stages: Sequence[Any], stacks: list[Any], shared: bool = False) -> Any:
-    """One (N, C, H, W) float32 array of the back end's. `shared` puts it where another process can read it."""
+def run(backend: ModuleType, stages: Sequence[Any], stacks: list[Any], shared: bool = False) -> torch.Tensor:
+    """One (N, C, H, W) float32 tensor. `shared` puts it where another process can read it."""
     stacks = [backend.adopt(stack) for stack in stacks]
     for mixing, group in itertools.groupby(stages, lambda stage: isinstance(stage, Mix)):
         if not mixing:
@@ -26,7 +26,7 @@ def run(backend: ModuleType, stages: Sequence[Any], stacks: list[Any], shared: b
             mixed = backend.empty(stacks[0].shape, stacks[0], shared)
             backend.mix(stage, stacks[0], mixed)
             stacks = [mixed]
-    return stacks[0]
+    return backend.as_tensor(stacks[0])
 
 
 def all_equal(sizes: Sizes) -> bool:
@@ -96,8 +96,12 @@ def _call(stage: Call, images: torch.Tensor) -> None:
     rows = upload(np.flatnonzero(stage.on), images.device)
     chosen = images[rows]
     with torch.no_grad():
-        result = stage.function(chosen, *upload(stage.table[stage.on], images.device).T[..., None, None, None])
+        result = stage.function(
+            chosen, *upload(stage.table[stage.on], images.device).T[..., None, None, None]
+        )
     if not isinstance(result, torch.Tensor) or result.shape != chosen.shape:
         got = tuple(result.shape) if isinstance(result, torch.Tensor) else type(result).__name__
-        raise ValueError(f"{stage.function.__qualname__} must return a tensor of the shape {tuple(chosen.shape)}, not {got}")
+        raise ValueError(
+            f"{stage.function.__qualname__} must return a tensor of the shape {tuple(chosen.shape)}, not {got}"
+        )
     images[rows] = result.float()

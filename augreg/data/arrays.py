@@ -29,16 +29,27 @@ class ArrayDataset(Dataset[tuple[Any, Any]]):
         if images.ndim == 3:
             images = images[:, None] if self._tensor else images[..., None]
         as_batch(images)
-        self.images = (images.float() if images.dtype == torch.bfloat16 else images).numpy().transpose(0, 2, 3, 1) if self._tensor else images
+        self.images = (
+            (images.float() if images.dtype == torch.bfloat16 else images).numpy().transpose(0, 2, 3, 1)
+            if self._tensor
+            else images
+        )
         self.labels = np.asarray(labels.detach().cpu() if isinstance(labels, torch.Tensor) else labels)
         if self.labels.shape[:1] != self.images.shape[:1]:
-            raise ValueError(f"there are {len(self.images)} images, and the labels have the shape {self.labels.shape}")
+            raise ValueError(
+                f"there are {len(self.images)} images, and the labels have the shape {self.labels.shape}"
+            )
         self.classes = None if classes is None else list(class_names(classes))
         if self.labels.dtype.kind in "iu" and self.labels.ndim == 1:
             if self.classes is not None:
                 class_indexes(self.labels, len(self.classes), "ArrayDataset")
             self.labels = self.labels.astype(np.int64, copy=False)
-            if classes is None and len(self) and self.labels.min() >= 0 and self.labels.max() < limits.MAX_CLASSES:
+            if (
+                classes is None
+                and len(self)
+                and self.labels.min() >= 0
+                and self.labels.max() < limits.MAX_CLASSES
+            ):
                 self.classes = list(class_names(self.labels.max() + 1))
 
     def __len__(self) -> int:

@@ -42,6 +42,8 @@ def table_for(classes: Sequence[str]) -> dict[str, dict[str, str]]:
         )
     name_of = {glyph: name for name, glyph in glyph_of.items()}
     return {
-        name: {pose: name if to == glyph else name_of[to] for pose, to in table[glyph].items() if to in name_of}
+        name: {
+            pose: name if to == glyph else name_of[to] for pose, to in table[glyph].items() if to in name_of
+        }
         for name, glyph in glyph_of.items()
     }

@@ -33,7 +33,10 @@ class Guard:
     """
 
     def __init__(
-        self, classes: Iterable[Class] | Mapping[Any, Mapping[str, Class]], max_angle: float = 30, relabel: bool = False
+        self,
+        classes: Iterable[Class] | Mapping[Any, Mapping[str, Class]],
+        max_angle: float = 30,
+        relabel: bool = False,
     ) -> None:
         if isinstance(classes, str | bytes) or not isinstance(classes, Iterable):
             raise TypeError(
@@ -98,7 +101,9 @@ class Guard:
     def bind(self, classes: Sequence[str] | None) -> Rules:
         mentioned = _with_inverses(self._table or {})
         if classes is None and (self._table is None or any(isinstance(name, str) for name in mentioned)):
-            raise ValueError("the guard names classes, so the pipeline needs them: pass classes=dataset.classes")
+            raise ValueError(
+                "the guard names classes, so the pipeline needs them: pass classes=dataset.classes"
+            )
         if classes is None:
             table: Any = self._table
         else:
@@ -143,7 +148,9 @@ def _poses(name: Any, poses: Any) -> dict[str, Class]:
 def _renamed(table: Mapping[Any, Mapping[str, Any]], names: Mapping[Any, Any]) -> dict[Any, dict[str, Any]]:
     renamed: dict[Any, dict[str, Any]] = {}
     for name, poses in table.items():
-        renamed.setdefault(names.get(name, name), {}).update({pose: names.get(to, to) for pose, to in poses.items()})
+        renamed.setdefault(names.get(name, name), {}).update(
+            {pose: names.get(to, to) for pose, to in poses.items()}
+        )
     return renamed
 
 

@@ -41,7 +41,11 @@ def fold(actions: Iterable[Action], sizes: Sizes, border: int, fill: float) -> t
             if isinstance(action, Effect):
                 table = _program([action._replace(parameters=action.parameters or (0,))], len(sizes))[1]
                 stages.append(Filter(action.operation, table))
-            elif isinstance(action, Mix) and isinstance(stages[-1], Mix) and not (stages[-1].shares * action.shares).any():
+            elif (
+                isinstance(action, Mix)
+                and isinstance(stages[-1], Mix)
+                and not (stages[-1].shares * action.shares).any()
+            ):
                 stages[-1] = _either(stages[-1], action)
             else:
                 stages.append(action)

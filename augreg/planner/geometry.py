@@ -31,8 +31,12 @@ def to_warp(motions: Sequence[Move | Ripple], source: Sizes, border: int, fill: 
         waves[..., 2] -= (waves[..., :2] * (sizes[:, None, ::-1] - 1) / 2).sum(2)
     geometry = np.empty((count, 12), np.float32)
     table = waves.astype(np.float32, order="C")
-    if not _resolve(affine(count) if matrices is None else np.ascontiguousarray(matrices), table, source, sizes, geometry):
-        raise ValueError("the geometric steps together flatten the image to a line, or give a matrix that is not finite")
+    if not _resolve(
+        affine(count) if matrices is None else np.ascontiguousarray(matrices), table, source, sizes, geometry
+    ):
+        raise ValueError(
+            "the geometric steps together flatten the image to a line, or give a matrix that is not finite"
+        )
     return Warp(geometry, table, sizes, border, fill)
 
 
@@ -56,9 +60,21 @@ def _resolve(matrices: Any, waves: Any, sources: Any, sizes: Any, geometry: Any)
     """Invert each map into pixel indexes, and choose its filter and path. False if one has no inverse."""
     for n in range(len(matrices)):
         m, row = matrices[n], geometry[n]
-        a, b, c = m[1, 1] * m[2, 2] - m[1, 2] * m[2, 1], m[0, 2] * m[2, 1] - m[0, 1] * m[2, 2], m[0, 1] * m[1, 2] - m[0, 2] * m[1, 1]
-        d, e, f = m[1, 2] * m[2, 0] - m[1, 0] * m[2, 2], m[0, 0] * m[2, 2] - m[0, 2] * m[2, 0], m[0, 2] * m[1, 0] - m[0, 0] * m[1, 2]
-        g, h, i = m[1, 0] * m[2, 1] - m[1, 1] * m[2, 0], m[0, 1] * m[2, 0] - m[0, 0] * m[2, 1], m[0, 0] * m[1, 1] - m[0, 1] * m[1, 0]
+        a, b, c = (
+            m[1, 1] * m[2, 2] - m[1, 2] * m[2, 1],
+            m[0, 2] * m[2, 1] - m[0, 1] * m[2, 2],
+            m[0, 1] * m[1, 2] - m[0, 2] * m[1, 1],
+        )
+        d, e, f = (
+            m[1, 2] * m[2, 0] - m[1, 0] * m[2, 2],
+            m[0, 0] * m[2, 2] - m[0, 2] * m[2, 0],
+            m[0, 2] * m[1, 0] - m[0, 0] * m[1, 2],
+        )
+        g, h, i = (
+            m[1, 0] * m[2, 1] - m[1, 1] * m[2, 0],
+            m[0, 1] * m[2, 0] - m[0, 0] * m[2, 1],
+            m[0, 0] * m[1, 1] - m[0, 1] * m[1, 0],
+        )
         determinant = m[0, 0] * a + m[0, 1] * d + m[0, 2] * g
         scale = math.copysign(1 / i, determinant)
         if determinant == 0 or not math.isfinite(determinant * scale):
@@ -66,9 +82,17 @@ def _resolve(matrices: Any, waves: Any, sources: Any, sizes: Any, geometry: Any)
         a, b, c, d, e, f = a * scale, b * scale, c * scale, d * scale, e * scale, f * scale
         g, h, i = _snap(g * scale, 1e-12), _snap(h * scale, 1e-12), i * scale
         # How far the source moves for one output pixel, at the output's center.
-        shrink_x, shrink_y = math.sqrt((a - c * g) ** 2 + (b - c * h) ** 2), math.sqrt((d - f * g) ** 2 + (e - f * h) ** 2)
+        shrink_x, shrink_y = (
+            math.sqrt((a - c * g) ** 2 + (b - c * h) ** 2),
+            math.sqrt((d - f * g) ** 2 + (e - f * h) ** 2),
+        )
 
-        source_x, source_y, out_x, out_y = (sources[n, 1] - 1) / 2, (sources[n, 0] - 1) / 2, (sizes[n, 1] - 1) / 2, (sizes[n, 0] - 1) / 2
+        source_x, source_y, out_x, out_y = (
+            (sources[n, 1] - 1) / 2,
+            (sources[n, 0] - 1) / 2,
+            (sizes[n, 1] - 1) / 2,
+            (sizes[n, 0] - 1) / 2,
+        )
         a, b, c = _snap(a + source_x * g, 1e-10), _snap(b + source_x * h, 1e-10), c + source_x * i
         d, e, f = _snap(d + source_y * g, 1e-10), _snap(e + source_y * h, 1e-10), f + source_y * i
         c, f = _snap(c - a * out_x - b * out_y, 1e-6), _snap(f - d * out_x - e * out_y, 1e-6)
@@ -79,15 +103,26 @@ def _resolve(matrices: Any, waves: Any, sources: Any, sizes: Any, geometry: Any)
         for k in range(waves.shape[1]):
             flat = flat and waves[n, k, 3] == 0 and waves[n, k, 4] == 0
         upright, sideways = flat and b == 0 and d == 0, flat and a == 0 and e == 0
-        if (upright or sideways) and abs(a + b) == 1 and abs(d + e) == 1 and c == np.rint(c) and f == np.rint(f):
+        if (
+            (upright or sideways)
+            and abs(a + b) == 1
+            and abs(d + e) == 1
+            and c == np.rint(c)
+            and f == np.rint(f)
+        ):
             path = plan.COPY
         elif upright:
             path = plan.RESIZE
         else:
-            path = plan.FILTERED if max(shrink_x, shrink_y) > (1.0001 if sideways else 1.9999) else plan.BILINEAR
+            path = (
+                plan.FILTERED if max(shrink_x, shrink_y) > (1.0001 if sideways else 1.9999) else plan.BILINEAR
+            )
         # An image shrunk to a speck would otherwise make every output pixel read the whole source.
         widest = 16 * max(max(sources[n, 0], sources[n, 1]) / min(sizes[n, 0], sizes[n, 1]), 1.0)
         widest = widest if path in (plan.RESIZE, plan.FILTERED) else 1.0
-        row[plan.RADIUS_X], row[plan.RADIUS_Y] = min(max(shrink_x, 1.0), widest), min(max(shrink_y, 1.0), widest)
+        row[plan.RADIUS_X], row[plan.RADIUS_Y] = (
+            min(max(shrink_x, 1.0), widest),
+            min(max(shrink_y, 1.0), widest),
+        )
         row[plan.PATH] = path
     return True

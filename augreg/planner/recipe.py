@@ -24,7 +24,13 @@ from augreg.steps.mixing import Mixing
 
 class Recipe:
     def __init__(
-        self, steps: Sequence[Step], classes: tuple[str, ...] | None, guard: Guard | None, seed: int, border: str, fill: float
+        self,
+        steps: Sequence[Step],
+        classes: tuple[str, ...] | None,
+        guard: Guard | None,
+        seed: int,
+        border: str,
+        fill: float,
     ) -> None:
         slots = flatten(steps)
         check_order(slots, guard is not None)
@@ -41,14 +47,22 @@ class Recipe:
         self.mixer, self.foreign, self.needs_ids = first(Mixing), first(Albumentations), first(LabelNoise)
         label_step = first(LabelNoise | LabelSmoothing | Mixing)
         self.needs_labels = "the guard" if guard else label_step
-        self.needs_unit_range = next((type(slot.step).__name__ for slot in slots if slot.step.unit_range), None)
+        self.needs_unit_range = next(
+            (type(slot.step).__name__ for slot in slots if slot.step.unit_range), None
+        )
 
-        counts = {step.count for step in self._smoothings if step.count} | ({len(classes)} if classes else set())
+        counts = {step.count for step in self._smoothings if step.count} | (
+            {len(classes)} if classes else set()
+        )
         if len(counts) > 1:
-            raise ValueError(f"the pipeline and LabelSmoothing disagree on the number of classes: {sorted(counts)}")
+            raise ValueError(
+                f"the pipeline and LabelSmoothing disagree on the number of classes: {sorted(counts)}"
+            )
         self.class_count = counts.pop() if counts else None
         if label_step and self.class_count is None:
-            raise ValueError(f"{label_step} needs to know the classes: give the pipeline classes=dataset.classes, or a count")
+            raise ValueError(
+                f"{label_step} needs to know the classes: give the pipeline classes=dataset.classes, or a count"
+            )
         if label_step and self.class_count == 1:
             raise ValueError(f"{label_step} needs at least two classes, and there is one class only")
 
@@ -62,7 +76,9 @@ class Recipe:
         """For the steps up to the next foreign one, which may change the number of channels."""
         for step, count in self._channel_needs[foreign_steps_run]:
             if count is not None and count != channels:
-                raise ValueError(f"Normalize has {count} values, one per channel, and the images have {channels}")
+                raise ValueError(
+                    f"Normalize has {count} values, one per channel, and the images have {channels}"
+                )
             if count is None and channels not in (1, 3):
                 raise ValueError(
                     f"{step} needs gray or RGB images, and these have {channels} channels. "
@@ -70,13 +86,20 @@ class Recipe:
                 )
 
     def plan(
-        self, keys: Keys, sizes: Sizes, labels: Ints | None, ids: Ints | None, foreign_sizes: Sequence[Sizes] | None = None
+        self,
+        keys: Keys,
+        sizes: Sizes,
+        labels: Ints | None,
+        ids: Ints | None,
+        foreign_sizes: Sequence[Sizes] | None = None,
     ) -> Plan:
         draws = sample.sample(self._slots, keys, sizes, foreign_sizes)
         verdicts = np.zeros(len(keys), np.int64)
         if self._rules is not None and labels is not None:
             draws, labels, verdicts = sample.enforce(self._rules, draws, keys, labels)
-        stages, out_sizes = fold((action for draw in draws for action in draw.actions), sizes, self._border, self._fill)
+        stages, out_sizes = fold(
+            (action for draw in draws for action in draw.actions), sizes, self._border, self._fill
+        )
         notes = []
         for slot, request, _ in draws:
             own = request.rng.notes or ([(type(slot.step).__name__, ())] if _needs_a_name(slot.step) else [])
@@ -87,14 +110,25 @@ class Recipe:
             labels = step.corrupt(Stream(derive(digest(self._seed), ids), stream), true, self.class_count)
             notes.append(Note(labels != true, "wrong label", ()))
         targets = None if labels is None else self._targets(labels, stages)
-        return Plan(tuple(stages), out_sizes, tuple(notes), sample.turns(draws), verdicts, labels, targets, self._classes)
+        return Plan(
+            tuple(stages),
+            out_sizes,
+            targets,
+            labels,
+            verdicts,
+            tuple(notes),
+            sample.turns(draws),
+            self._classes,
+        )
 
     def _targets(self, labels: Ints, stages: Sequence[Stage]) -> NDArray[Any]:
         if not (self.mixer or self._smoothings):
             return labels
         assert self.class_count
         if len(labels) * self.class_count > limits.MAX_BATCH_VALUES:
-            raise ValueError(f"{len(labels):,} soft targets over {self.class_count:,} classes are past the limit. Use smaller batches")
+            raise ValueError(
+                f"{len(labels):,} soft targets over {self.class_count:,} classes are past the limit. Use smaller batches"
+            )
         targets = one_hot(labels, self.class_count)
         for stage in stages:
             if isinstance(stage, Mix):

@@ -38,7 +38,9 @@ def _draw(slot: Slot, keys: Keys, size: Sizes, chosen: Bools | None) -> Draw:
     return Draw(slot, request, slot.step.act(request))
 
 
-def sample(slots: Sequence[Slot], keys: Keys, size: Sizes, foreign_sizes: Sequence[Sizes] | None) -> list[Draw]:
+def sample(
+    slots: Sequence[Slot], keys: Keys, size: Sizes, foreign_sizes: Sequence[Sizes] | None
+) -> list[Draw]:
     """`foreign_sizes` are what the foreign steps have given so far; None assumes that they keep the size.
 
     Past the first foreign step that has yet to run, only what the guard needs is drawn.

@@ -68,10 +68,19 @@ def check_order(slots: Sequence[Slot], guarded: bool) -> None:
     for index, slot in enumerate(slots):
         step, kind = slot.step, type(slot.step).__name__
         if isinstance(step, Orient) and not all(isinstance(s.step, Orient) for s in slots[:index]):
-            raise ValueError("Orient sets the images upright for everything else, so it must be the first step")
+            raise ValueError(
+                "Orient sets the images upright for everything else, so it must be the first step"
+            )
         if normalized and (step.unit_range or isinstance(step, Albumentations)):
-            raise ValueError(f"{kind} works on values in 0..1, so it can't follow Normalize. Move Normalize after it")
-        if guarded and mixed and step.turns and not (slot.gate and mixed.gate and slot.gate[0] == mixed.gate[0]):
+            raise ValueError(
+                f"{kind} works on values in 0..1, so it can't follow Normalize. Move Normalize after it"
+            )
+        if (
+            guarded
+            and mixed
+            and step.turns
+            and not (slot.gate and mixed.gate and slot.gate[0] == mixed.gate[0])
+        ):
             mixer = type(mixed.step).__name__
             raise ValueError(
                 f"{kind} after {mixer} would turn the mixed-in image too, which the guard can't protect. "

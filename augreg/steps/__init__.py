@@ -2,7 +2,16 @@
 
 from augreg.steps.base import GeometricStep, PixelStep
 from augreg.steps.choices import OneOf, RandAugment, TrivialAugment
-from augreg.steps.color import AutoContrast, Blur, ColorJitter, Equalize, Grayscale, Normalize, Posterize, Solarize
+from augreg.steps.color import (
+    AutoContrast,
+    Blur,
+    ColorJitter,
+    Equalize,
+    Grayscale,
+    Normalize,
+    Posterize,
+    Solarize,
+)
 from augreg.steps.crops import CenterCrop, Orient, RandomCrop, RandomResizedCrop, Resize
 from augreg.steps.foreign import Albumentations
 from augreg.steps.geometry import Elastic, Flip, Rotate, Rotate90, Scale, Shear, Shift, Tilt

@@ -29,7 +29,9 @@ def pair(name: str, value: Any, low: float, high: float, check: Check = number) 
     return ends
 
 
-def span(name: str, value: Any, low: float, high: float, most: float | None = None, check: Check = number) -> Any:
+def span(
+    name: str, value: Any, low: float, high: float, most: float | None = None, check: Check = number
+) -> Any:
     """A pair within low..high, or one number that is not negative and at most `most`."""
     if is_number(value):
         return check(name, value, max(low, 0) if most is None else 0, high if most is None else most)

@@ -79,7 +79,9 @@ class Step:
         return None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        raise TypeError(f"a step can't be called by itself. Put it in a pipeline: ar.Pipeline([ar.{self!r}])(image)")
+        raise TypeError(
+            f"a step can't be called by itself. Put it in a pipeline: ar.Pipeline([ar.{self!r}])(image)"
+        )
 
     @classmethod
     def from_config(cls, value: Any) -> Step:
@@ -103,7 +105,9 @@ class Step:
     def to_config(self) -> Any:
         name = type(self).__name__
         if _KINDS[name] is not type(self) or not dataclasses.is_dataclass(self):
-            raise ValueError(f"the step {name} can't be saved: it must be a dataclass, with a name of its own")
+            raise ValueError(
+                f"the step {name} can't be saved: it must be a dataclass, with a name of its own"
+            )
         return {name: {key: value for key, value in config.arguments(self).items() if value is not None}}
 
 
@@ -158,7 +162,9 @@ def only(on: Bools | None, matrices: Matrices) -> Matrices:
     return matrices if on is None else np.where(on[:, None, None], matrices, _IDENTITY)
 
 
-def affine(count: int, xx: Any = 1, xy: Any = 0, yx: Any = 0, yy: Any = 1, x: Any = 0, y: Any = 0) -> Matrices:
+def affine(
+    count: int, xx: Any = 1, xy: Any = 0, yx: Any = 0, yy: Any = 1, x: Any = 0, y: Any = 0
+) -> Matrices:
     entries = np.empty((9, count))
     entries[0], entries[1], entries[2], entries[3], entries[4], entries[5] = xx, xy, x, yx, yy, y
     entries[6:8], entries[8] = 0, 1

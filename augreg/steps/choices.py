@@ -33,7 +33,11 @@ def checked_steps(steps: Any) -> tuple[Step, ...]:
             raise TypeError(f"{step.__name__} is a class, not a step. Call it: {step.__name__}(…)")
         if not isinstance(step, Step):
             foreign = any(kind.__module__.startswith("albumentations") for kind in type(step).__mro__)
-            fix = "Wrap it in ar.Albumentations(…)" if foreign else "Use augreg's steps, or subclass ar.PixelStep"
+            fix = (
+                "Wrap it in ar.Albumentations(…)"
+                if foreign
+                else "Use augreg's steps, or subclass ar.PixelStep"
+            )
             raise TypeError(f"{show(step)} is not an augreg step. {fix}")
     return steps
 
@@ -55,7 +59,9 @@ class OneOf(Step):
                 raise ValueError(f"{type(step).__name__} holds for every sample, so it belongs outside")
         weights = None if self.weights is None else several("weights", self.weights, 0, 1e12)
         if weights is not None and (len(weights) != len(steps) or not any(weights)):
-            raise ValueError(f"weights must be {len(steps)} numbers, one per step and not all 0, not {show(weights)}")
+            raise ValueError(
+                f"weights must be {len(steps)} numbers, one per step and not all 0, not {show(weights)}"
+            )
         return {"steps": steps, "weights": weights}
 
     def pick(self, rng: Stream) -> Ints:
@@ -111,10 +117,24 @@ class RandAugment(Policy):
     def expand(self) -> list[OneOf]:
         signed: list[Step] = []
         for level in (self.magnitude / 30, -self.magnitude / 30):
-            slant, reach, turn, factor = math.degrees(math.atan(0.3 * level)), 150 / 331 * level, 30 * level, 1 + 0.9 * level
+            slant, reach, turn, factor = (
+                math.degrees(math.atan(0.3 * level)),
+                150 / 331 * level,
+                30 * level,
+                1 + 0.9 * level,
+            )
             signed += [Shear((slant, slant), axis=axis) for axis in ("horizontal", "vertical")]
-            signed += [Shift(fraction=(reach, reach), y=0), Shift(fraction=(reach, reach), x=0), Rotate((turn, turn))]
+            signed += [
+                Shift(fraction=(reach, reach), y=0),
+                Shift(fraction=(reach, reach), x=0),
+                Rotate((turn, turn)),
+            ]
             signed += [ColorJitter(**{name: (factor, factor)}) for name in _FACTORS]
-        tones = [Posterize(8 - round(self.magnitude / 7.5)), Solarize(1 - self.magnitude / 30), AutoContrast(), Equalize()]
+        tones = [
+            Posterize(8 - round(self.magnitude / 7.5)),
+            Solarize(1 - self.magnitude / 30),
+            AutoContrast(),
+            Equalize(),
+        ]
         weights = (1.0,) * len(signed) + (2.0,) * (len(tones) + 1)
         return [OneOf((*signed, *tones, ColorJitter()), weights)] * self.n

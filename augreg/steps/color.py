@@ -35,7 +35,10 @@ class ColorJitter(Step):
     unit_range = True
 
     def checked(self) -> dict[str, Any]:
-        return {name: span(name, getattr(self, name), *((-0.5, 0.5) if name == "hue" else (0, 100))) for name in _JITTER}
+        return {
+            name: span(name, getattr(self, name), *((-0.5, 0.5) if name == "hue" else (0, 100)))
+            for name in _JITTER
+        }
 
     def act(self, request: Request) -> list[Action]:
         effects: list[Action] = []
@@ -149,7 +152,9 @@ class Normalize(Step):
         }
         lengths = [len(value) if isinstance(value, tuple) else 1 for value in checked.values()]
         if 0 in lengths or len({1, *lengths}) > 2:
-            raise ValueError(f"mean has {lengths[0]} values and std has {lengths[1]}; give one, or one per channel")
+            raise ValueError(
+                f"mean has {lengths[0]} values and std has {lengths[1]}; give one, or one per channel"
+            )
         return checked
 
     def per_channel(self) -> list[tuple[float, float]]:

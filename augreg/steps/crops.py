@@ -96,13 +96,19 @@ class RandomCrop(Framing):
     def checked(self) -> dict[str, Any]:
         if is_number(self.padding):
             padding: Any = integer("padding", self.padding, 0, limits.MAX_SIDE)
-        elif len(padding := arguments.several("padding", self.padding, 0, limits.MAX_SIDE, integer)) not in (1, 2, 4):
+        elif len(padding := arguments.several("padding", self.padding, 0, limits.MAX_SIDE, integer)) not in (
+            1,
+            2,
+            4,
+        ):
             raise ValueError(f"padding must be 1, 2 or 4 numbers, not {len(padding)}")
         return super().checked() | {"padding": padding}
 
     def box(self, request: Request) -> Box:
         height, width = ends(self.size)
-        left, top, right, bottom = ((self.padding if isinstance(self.padding, tuple) else (self.padding,)) * 4)[:4]
+        left, top, right, bottom = (
+            (self.padding if isinstance(self.padding, tuple) else (self.padding,)) * 4
+        )[:4]
         last_x, last_y = request.size[:, 1] + (right - width), request.size[:, 0] + (bottom - height)
         small = ((last_x < -left) | (last_y < -top)) & request.mask
         if small.any():
@@ -151,7 +157,9 @@ class RandomResizedCrop(Framing):
         rng, (full_height, full_width) = request.rng, request.size.T
         height, width = fitting_box(rng, request.size, self.scale, self.ratio)
         top, left = rng.integers(0, full_height - height), rng.integers(0, full_width - width)
-        if not height.all():  # as torchvision does, fall back to the largest central crop of an allowed aspect
+        if (
+            not height.all()
+        ):  # as torchvision does, fall back to the largest central crop of an allowed aspect
             failed = height == 0
             height = np.where(failed, np.rint(full_width / self.ratio[0]).clip(1, full_height), height)
             width = np.where(failed, np.rint(full_height * self.ratio[1]).clip(1, full_width), width)

@@ -39,7 +39,9 @@ def _library() -> ModuleType:
     try:
         import albumentations
     except ImportError as error:
-        raise ImportError("ar.Albumentations needs albumentations: pip install albumentations==2.0.8") from error
+        raise ImportError(
+            "ar.Albumentations needs albumentations: pip install albumentations==2.0.8"
+        ) from error
     return albumentations
 
 
@@ -54,7 +56,11 @@ class Albumentations(Step):
     p: float = 1.0
 
     def checked(self) -> dict[str, Any]:
-        return {"transform": self.transform if isinstance(self.transform, Transform) else Transform(self.transform)}
+        return {
+            "transform": self.transform
+            if isinstance(self.transform, Transform)
+            else Transform(self.transform)
+        }
 
     @property
     def turns(self) -> bool:  # type: ignore[override]
@@ -72,7 +78,9 @@ class Transform:
     def __init__(self, transform: Any) -> None:
         library = _library()
         if not isinstance(transform, library.BasicTransform | library.BaseCompose):
-            raise TypeError(f"transform must be an albumentations transform or Compose, not {show(transform)}")
+            raise TypeError(
+                f"transform must be an albumentations transform or Compose, not {show(transform)}"
+            )
         for leaf in _leaves(transform):
             if _own(leaf) and type(leaf).__name__ in _PREPROCESSING:
                 raise ValueError(
@@ -133,7 +141,9 @@ def _own(transform: Any) -> bool:
 
 
 def _may_turn(leaf: Any) -> bool:
-    return not (_own(leaf) and (isinstance(leaf, _library().ImageOnlyTransform) or type(leaf).__name__ in _UPRIGHT))
+    return not (
+        _own(leaf) and (isinstance(leaf, _library().ImageOnlyTransform) or type(leaf).__name__ in _UPRIGHT)
+    )
 
 
 def _fills_in_bytes(leaf: Any) -> bool:
@@ -153,7 +163,9 @@ def _catalog() -> dict[str, type]:
     return {
         name: kind
         for name, kind in vars(library).items()
-        if isinstance(kind, type) and issubclass(kind, library.BasicTransform | library.BaseCompose) and name not in _NOT_IN_FILES
+        if isinstance(kind, type)
+        and issubclass(kind, library.BasicTransform | library.BaseCompose)
+        and name not in _NOT_IN_FILES
     }
 
 
@@ -161,7 +173,10 @@ def _build(value: Any) -> Any:
     name, given = next(iter(value.items())) if isinstance(value, dict) and len(value) == 1 else (value, None)
     catalog = _catalog()
     if not isinstance(name, str) or name not in catalog:
-        raise config.error(name, f"{show(config.plain(name))} is not an albumentations transform that a file may name.{suggest(name, catalog)}")
+        raise config.error(
+            name,
+            f"{show(config.plain(name))} is not an albumentations transform that a file may name.{suggest(name, catalog)}",
+        )
     given = {"transforms": given} if isinstance(given, list) else given
     arguments = config.convert(given, dict[str, Any], name)
     # albumentations itself only warns of an argument that it doesn't know.
@@ -180,7 +195,9 @@ def _build(value: Any) -> Any:
 def _describe(transform: Any) -> dict[str, Any]:
     name = type(transform).__name__
     if _catalog().get(name) is not type(transform):
-        raise ValueError(f"{name} can't be saved: a file may name only albumentations' own transforms, and no code or paths")
+        raise ValueError(
+            f"{name} can't be saved: a file may name only albumentations' own transforms, and no code or paths"
+        )
     known = inspect.signature(type(transform)).parameters
     stored = transform.to_dict_private() if not hasattr(transform, "transforms") else vars(transform)
     arguments = {key: value for key, value in stored.items() if key in known and key not in _COMPOSE_ONLY}

@@ -43,7 +43,9 @@ class Shift(GeometricStep):
             raise ValueError(f"pixels must be a whole number; did you mean fraction={self.pixels}?")
         far = limits.MAX_SIDE
         checked = {name: span(name, value, -far, far, check=integer) for name, value in given.items()}
-        return checked | ({} if self.fraction is None else {"fraction": span("fraction", self.fraction, -1, 1)})
+        return checked | (
+            {} if self.fraction is None else {"fraction": span("fraction", self.fraction, -1, 1)}
+        )
 
     def _reach(self, own: WholeRange | None, side: Any) -> tuple[Any, Any]:
         if own is not None or self.fraction is None:
@@ -151,12 +153,17 @@ class Tilt(GeometricStep):
     axis: str = "any"
 
     def checked(self) -> dict[str, Any]:
-        return {"degrees": span("degrees", self.degrees, -80, 80), "axis": choice("axis", self.axis, ("any", *_AXES))}
+        return {
+            "degrees": span("degrees", self.degrees, -80, 80),
+            "axis": choice("axis", self.axis, ("any", *_AXES)),
+        }
 
     def draw(self, rng: Stream, size: Sizes) -> Matrices:
         degrees = rng.uniform(*around(self.degrees))
         rng.note("tilt {:+.0f}°", degrees)
-        away = rng.uniform(*{"any": (0, 2 * math.pi), "horizontal": (-math.pi / 2,) * 2, "vertical": (0, 0)}[self.axis])
+        away = rng.uniform(
+            *{"any": (0, 2 * math.pi), "horizontal": (-math.pi / 2,) * 2, "vertical": (0, 0)}[self.axis]
+        )
         x, y = np.cos(away), np.sin(away)
         lost, depth = 1 - np.cos(np.radians(degrees)), np.sin(np.radians(degrees)) / (2 * size.max(1))
         matrices = affine(len(rng), 1 - lost * x * x, -lost * x * y, -lost * x * y, 1 - lost * y * y)

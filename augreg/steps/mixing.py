@@ -29,7 +29,9 @@ class Mixing(Step):
         rng, count = request.rng, len(request.size)
         partners = (np.arange(count) + rng.integers(1, max(count - 1, 1))) % count
         table = np.empty((count, 5), np.float32)
-        for column, values in enumerate(self.blend(request, betaincinv(self.alpha, self.alpha, rng.uniform()))):
+        for column, values in enumerate(
+            self.blend(request, betaincinv(self.alpha, self.alpha, rng.uniform()))
+        ):
             table[:, column] = values
         table[:, 0] *= request.mask & (count > 1)
         amount, left, top, right, bottom = table.T.astype(np.float64)

@@ -108,9 +108,13 @@ class Mask(Step):
         length = columns if self.axis == "time" else rows
         effects: list[Action] = []
         for _ in range(self.count):
-            width = np.minimum(rng.integers(*(self.width if isinstance(self.width, tuple) else (0, self.width))), length)
+            width = np.minimum(
+                rng.integers(*(self.width if isinstance(self.width, tuple) else (0, self.width))), length
+            )
             start = rng.integers(0, length - width)
             rng.note(self.axis + " mask {}+{}", start, width)
-            box = (start, 0, start + width, rows) if self.axis == "time" else (0, start, columns, start + width)
+            box = (
+                (start, 0, start + width, rows) if self.axis == "time" else (0, start, columns, start + width)
+            )
             effects.append(Effect(plan.ERASE, request.on, (*box, self.value)))
         return effects

@@ -25,7 +25,11 @@ def adopt(images: Any) -> NDArray[Any]:
     return (images.float() if images.dtype == torch.bfloat16 else images).numpy()
 
 
-as_tensor = torch.from_numpy
+def as_tensor(images: NDArray[np.float32]) -> torch.Tensor:
+    owner = images.base  # only a tensor that owns shared memory knows that it is shared
+    return (
+        owner if isinstance(owner, torch.Tensor) and owner.shape == images.shape else torch.from_numpy(images)
+    )
 
 
 def empty(shape: tuple[int, ...], like: Any, shared: bool = False) -> NDArray[np.float32]:
@@ -42,7 +46,9 @@ def pieces(count: int, values: int, stages: Sequence[Any], stacks: Sequence[Any]
     threads = max(min(torch.get_num_threads(), count * values // _THREAD_VALUES, count), 1)
     size = -(-count // (4 * threads)) if threads > 1 else count
     first = stacks[0]
-    direct = first.itemsize <= 4 and (first.flags.c_contiguous or first.transpose(0, 2, 3, 1).flags.c_contiguous)
+    direct = first.itemsize <= 4 and (
+        first.flags.c_contiguous or first.transpose(0, 2, 3, 1).flags.c_contiguous
+    )
     if len(stages) > 1 or not direct:  # what is made on the way then stays in cache, or at least small
         values = max(values, first[0].size)
         size = min(size, max(_CACHE_VALUES // values, count // (16 * threads), 1))

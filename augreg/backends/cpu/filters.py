@@ -118,7 +118,10 @@ def _autocontrast(images: Any, table: Any, height: int, width: int, scratch: Any
                 lows, highs = minimum(load(scratch, at), lows), maximum(load(scratch, at), highs)
             low, high = np.float32(1), np.float32(0)
             for lane in range(LANES):
-                low, high = min(low, lane_of(clamp(lows, 0, 1), lane)), max(high, lane_of(clamp(highs, 0, 1), lane))
+                low, high = (
+                    min(low, lane_of(clamp(lows, 0, 1), lane)),
+                    max(high, lane_of(clamp(highs, 0, 1), lane)),
+                )
             if high - low < plan.FLAT:
                 low, high = np.float32(0), np.float32(1)
             for at in range(0, count, LANES):
@@ -166,4 +169,9 @@ def _mix(images: Any, partners: Any, table: Any, out: Any) -> None:
                         result[x] = (np.float32(1) - amount) * result[x] + amount * other[x]
 
 
-_FILTERS = {plan.SHARPNESS: _sharpness, plan.BLUR: _blur, plan.AUTOCONTRAST: _autocontrast, plan.EQUALIZE: _equalize}
+_FILTERS = {
+    plan.SHARPNESS: _sharpness,
+    plan.BLUR: _blur,
+    plan.AUTOCONTRAST: _autocontrast,
+    plan.EQUALIZE: _equalize,
+}

@@ -40,7 +40,9 @@ class _Array:
         return self.builder.load(self._pointer(at, bits // self.dtype.bitwidth, ir.IntType(bits)), align=1)
 
     def vector(self, at: Any, lanes: int) -> Any:
-        return self.widen(self.builder.load(self._pointer(at, lanes, ir.VectorType(self.element, lanes)), align=1))
+        return self.widen(
+            self.builder.load(self._pointer(at, lanes, ir.VectorType(self.element, lanes)), align=1)
+        )
 
     def widen(self, vector: Any) -> Any:
         if self.dtype in (types.float32, types.int32):
@@ -61,7 +63,9 @@ def _define(result: Any, kinds: tuple[Any, ...], emit: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(signature.args, values, strict=True)
-        return emit(builder, *(_Array(context, builder, *p) if isinstance(p[0], types.Array) else p[1] for p in pairs))
+        return emit(
+            builder, *(_Array(context, builder, *p) if isinstance(p[0], types.Array) else p[1] for p in pairs)
+        )
 
     return result(*(types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds)), lower
 
@@ -69,7 +73,9 @@ def _define(result: Any, kinds: tuple[Any, ...], emit: Any) -> Any:
 def _join(builder: Any, vectors: list[Any]) -> Any:
     while len(vectors) > 1:
         width = 2 * vectors[0].type.count
-        vectors = [shuffle(builder, a, b, range(width)) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+        vectors = [
+            shuffle(builder, a, b, range(width)) for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+        ]
     return vectors[0]
 
 
@@ -98,7 +104,9 @@ load, load_wide = _loader(LANES), _loader(WIDE)
 @intrinsic
 def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     assert array.dtype == vector.dtype
-    return _define(types.none, (array, at, vector), lambda builder, array, at, vector: array.store(at, vector))
+    return _define(
+        types.none, (array, at, vector), lambda builder, array, at, vector: array.store(at, vector)
+    )
 
 
 @intrinsic
@@ -117,7 +125,9 @@ def _word_gatherer(bits: int) -> Any:
         if bits < 64:
             return builder.zext(words, _INTS.llvm)
         halves = builder.bitcast(words, ir.VectorType(_I32, 2 * LANES))
-        return cgutils.pack_array(builder, [shuffle(builder, halves, halves, range(n, 2 * LANES, 2)) for n in (0, 1)])
+        return cgutils.pack_array(
+            builder, [shuffle(builder, halves, halves, range(n, 2 * LANES, 2)) for n in (0, 1)]
+        )
 
     def define(typing: Any, array: Any, indexes: Any, at: Any, offset: Any) -> Any:
         return _define(_INTS if bits < 64 else types.UniTuple(_INTS, 2), (array, indexes, at, offset), emit)

@@ -66,7 +66,11 @@ def _hue(red: Any, green: Any, blue: Any, turn: float) -> tuple[Any, Any, Any]:
     chroma = most - minimum(minimum(red, green), blue)
     other = where(green >= most, blue - red + 2 * chroma, red - green + 4 * chroma)
     sixths = where(red >= most, green - blue, other) / maximum(chroma, 1e-12) + 6 * turn
-    return most - chroma * _dip(sixths + 5), most - chroma * _dip(sixths + 3), most - chroma * _dip(sixths + 1)
+    return (
+        most - chroma * _dip(sixths + 5),
+        most - chroma * _dip(sixths + 3),
+        most - chroma * _dip(sixths + 1),
+    )
 
 
 @inlined
@@ -112,7 +116,9 @@ def _each_channel(tile: Tile, operation: int, row: Any, column: int, mean: float
                 store(values, plane + at, where(hit, to_float(bits & 1), load_wide(values, plane + at)))
         elif operation == plan.ERASE:
             left, right, value = int(amount), int(row[column + 2]), row[column + 4]
-            for line in range(max(int(row[column + 1]) - tile.top, 0), min(int(row[column + 3]) - tile.top, tile.rows)):
+            for line in range(
+                max(int(row[column + 1]) - tile.top, 0), min(int(row[column + 3]) - tile.top, tile.rows)
+            ):
                 for x in range(left, right, LANES):
                     at = plane + line * tile.width + x
                     store(values, at, where(count_up(LANES) < right - x, value, load(values, at)))

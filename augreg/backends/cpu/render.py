@@ -21,7 +21,9 @@ _TILE_PIXELS = 1024  # with its coordinates, an RGB tile then fits a 32 KiB cach
 _IN_PLACE = -1
 _WHITE = {1: 255.0, 2: 65535.0, 4: 1.0}
 _NO_SOURCE = np.zeros((1, 1, 1, 1), np.uint8)
-_NO_WARP = plan.Warp(np.zeros((0, 12), np.float32), np.zeros((0, 0, 5), np.float32), np.zeros((0, 2), int), 0, 0.0)
+_NO_WARP = plan.Warp(
+    np.zeros((0, 12), np.float32), np.zeros((0, 0, 5), np.float32), np.zeros((0, 2), int), 0, 0.0
+)
 
 
 def render(stage: Pass, images: NDArray[Any] | None, out: NDArray[np.float32]) -> None:
@@ -34,7 +36,10 @@ def render(stage: Pass, images: NDArray[Any] | None, out: NDArray[np.float32]) -
     # The slack also keeps the planes from being 4 KiB apart, where they would evict each other.
     stride = (-(-rows // LANES) * LANES * width + 2 * WIDE + 15) // 16 * 16
     taps = math.ceil(2 * geometry[:, plan.RADIUS_X : plan.PATH].max(initial=1))
-    across, down = (min(taps, source_width) + 1) * (width + LANES), (min(taps, source_height) + 1) * (rows + LANES)
+    across, down = (
+        (min(taps, source_width) + 1) * (width + LANES),
+        (min(taps, source_height) + 1) * (rows + LANES),
+    )
     floats = np.empty((channels + 3) * stride + across + down + steps[0] * LANES, np.float32)
     _render(
         flat, source_height, source_width, *steps, _WHITE[flat.itemsize], border, fill, geometry, waves,
@@ -73,7 +78,9 @@ def _render(
     program: Any, table: Any, out: Any, channels: int, height: int, width: int,
     rows: int, stride: int, across_size: int, down_size: int, floats: Any, indexes: Any,
 ) -> None:  # fmt: skip
-    source = Layout(source_height, source_width, channels, row_step, column_step, channel_step, white, border, fill)
+    source = Layout(
+        source_height, source_width, channels, row_step, column_step, channel_step, white, border, fill
+    )
     tables = (channels + 3) * stride
     values, places = floats[: channels * stride], floats[channels * stride : tables]
     across_weights, rest = floats[tables : tables + across_size], floats[tables + across_size :]
@@ -81,7 +88,9 @@ def _render(
 
     for n in range(len(out)):
         path = int(geometry[n, plan.PATH]) if len(geometry) else _IN_PLACE
-        if (path == plan.RESIZE and row_step < LANES) or (path == plan.BILINEAR and min(source[0], source[1]) < 2):
+        if (path == plan.RESIZE and row_step < LANES) or (
+            path == plan.BILINEAR and min(source[0], source[1]) < 2
+        ):
             path = plan.FILTERED
         tile_rows = -(-rows // LANES) * LANES if path == plan.RESIZE else rows
         if path == plan.RESIZE:
@@ -95,7 +104,9 @@ def _render(
         start, stop, mean, result = 0, -1, 0.0, out[n]
         while stop < len(program):
             stop += 1
-            while stop < len(program) and not (program[stop, 0] == plan.CONTRAST and table[n, program[stop, 1]]):
+            while stop < len(program) and not (
+                program[stop, 0] == plan.CONTRAST and table[n, program[stop, 1]]
+            ):
                 stop += 1
             luma = 0.0
             for top in range(0, height, tile_rows):

@@ -45,7 +45,9 @@ def splat(builder: Any, scalar: Any, lanes: int) -> Any:
     return shuffle(builder, one, one, [0] * lanes)
 
 
-def _operands(context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any], to: Vector) -> list[Any]:
+def _operands(
+    context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any], to: Vector
+) -> list[Any]:
     return [
         value
         if isinstance(kind, Vector)
@@ -74,7 +76,9 @@ def _binary(symbols: Sequence[Any], emit: Callable[..., Any], compares: bool = F
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = _common(*signature.args)
         assert kind
-        return emit(builder, kind.dtype == types.float32, *_operands(context, builder, signature.args, values, kind))
+        return emit(
+            builder, kind.dtype == types.float32, *_operands(context, builder, signature.args, values, kind)
+        )
 
     for symbol in symbols:
         type_callable(symbol)(lambda context: typer)
@@ -93,7 +97,9 @@ def _arithmetic(for_ints: str, for_floats: str = "") -> Callable[..., Any]:
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
-    return lambda builder, floats, a, b: (builder.fcmp_ordered if floats else builder.icmp_signed)(symbol, a, b)
+    return lambda builder, floats, a, b: (builder.fcmp_ordered if floats else builder.icmp_signed)(
+        symbol, a, b
+    )
 
 
 def _pick(symbol: str) -> Callable[..., Any]:
@@ -120,7 +126,9 @@ def _two_operands(emit: Callable[..., Any]) -> Any:
         assert kind
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return emit(builder, kind.dtype == types.float32, *_operands(context, builder, (a, b), values, kind))
+            return emit(
+                builder, kind.dtype == types.float32, *_operands(context, builder, (a, b), values, kind)
+            )
 
         return kind(a, b), lower
 

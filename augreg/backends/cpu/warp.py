@@ -107,7 +107,10 @@ def copy(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any) -> N
     count, stride, out = tile.rows * tile.width, tile.stride, tile.values
     packed = _is_packed_rgb(image, source)
     for at in range(0, count, LANES):
-        index = to_int(load(places, at)) * source.column_step + to_int(load(places, stride + at)) * source.row_step
+        index = (
+            to_int(load(places, at)) * source.column_step
+            + to_int(load(places, stride + at)) * source.row_step
+        )
         if packed:
             # Four bytes from the last pixel would pass the end, so that load starts early and is shifted.
             safe = minimum(index, len(image) - 4)
@@ -133,7 +136,10 @@ def bilinear(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any) 
     count, stride, out = tile.rows * tile.width, tile.stride, tile.values
     right, down, scale = source.column_step, source.row_step, np.float32(1 / source.white)
     for at in range(0, count, LANES):
-        u, v = clamp(load(places, at), 0, source.width - 1), clamp(load(places, stride + at), 0, source.height - 1)
+        u, v = (
+            clamp(load(places, at), 0, source.width - 1),
+            clamp(load(places, stride + at), 0, source.height - 1),
+        )
         left, top = minimum(to_int(u), source.width - 2), minimum(to_int(v), source.height - 2)
         store(indexes, at, left * right + top * down)
         store(places, at, u - to_float(left))
@@ -158,12 +164,19 @@ def bilinear(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any) 
         for at in range(0, count, LANES):
             fx, fy, cover = load(places, at), load(places, stride + at), load(places, 2 * stride + at)
             if image.itemsize == 1 and right == 1:
-                a, c = gather_2_bytes(image, indexes, at, first), gather_2_bytes(image, indexes, at, first + down)
+                a, c = (
+                    gather_2_bytes(image, indexes, at, first),
+                    gather_2_bytes(image, indexes, at, first + down),
+                )
                 upper, lower = _lerp(_byte(a, 0), _byte(a, 1), fx), _lerp(_byte(c, 0), _byte(c, 1), fx)
             else:
-                upper = _lerp(gather(image, indexes, at, first), gather(image, indexes, at, first + right), fx)
+                upper = _lerp(
+                    gather(image, indexes, at, first), gather(image, indexes, at, first + right), fx
+                )
                 below = first + down
-                lower = _lerp(gather(image, indexes, at, below), gather(image, indexes, at, below + right), fx)
+                lower = _lerp(
+                    gather(image, indexes, at, below), gather(image, indexes, at, below + right), fx
+                )
             value = _lerp(upper, lower, fy) * (cover * scale) + (1 - cover) * source.fill
             store(out, channel * stride + at, value)
 
@@ -177,7 +190,10 @@ def filtered(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any, 
     packed = _is_packed_rgb(image, source)
     for at in range(0, tile.rows * tile.width, LANES):
         u, v, cover = load(places, at), load(places, stride + at), load(places, 2 * stride + at)
-        left, top = first_tap(u, radius_x, taps_x, source.width), first_tap(v, radius_y, taps_y, source.height)
+        left, top = (
+            first_tap(u, radius_x, taps_x, source.width),
+            first_tap(v, radius_y, taps_y, source.height),
+        )
         store(indexes, 0, to_int(left) * source.column_step + to_int(top) * source.row_step)
         for channel in range(1 if packed else source.channels):
             weights = red = green = blue = zeros(LANES)

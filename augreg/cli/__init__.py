@@ -67,6 +67,7 @@ def _message(error: Exception) -> str:
 def _plain_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")  # about metadata, and they name no file
+        warnings.filterwarnings("default", category=UserWarning, module=r"augreg\.")
         warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
         yield
 

@@ -1,0 +1,128 @@
+"""Running a pipeline on the originals, and noting what it did to each variant."""
+
+import itertools
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+
+from augreg import steps as st
+from augreg.guard import Guard, glyphs
+from augreg.images.pil import to_mode
+from augreg.lab.preview.originals import Original, Originals
+from augreg.pipeline import Pipeline
+from augreg.pipeline_file import PipelineSpec
+from augreg.plan import Plan, Verdict
+from augreg.steps.base import Step
+
+_LARGEST_SIDE = 512  # kept of each variant, so that a grid of large photos needs little memory
+_SMALL_IMAGE = 64
+
+
+class Cell(NamedTuple):
+    image: Image.Image
+    caption: list[str]
+    verdict: Verdict = Verdict.FREE
+    new_label: str | None = None  # from the guard or from label noise
+    refused: Image.Image | None = None  # what the guard's first draw would have given
+
+
+def default_pipeline(originals: Originals, seed: int) -> tuple[Pipeline, str]:
+    """Steps that suit the images, and a sentence about them."""
+    pixels = originals.pick(1, [], seed)[0].pixels
+    height, width, channels = pixels.shape
+    noise = st.GaussianNoise((0, 0.06))
+    steps: list[Step]
+    if originals.classes and _are_glyphs(originals.classes):
+        steps = [st.Rotate((180, 180), p=0.4), st.Rotate(15), st.Shift(fraction=0.07), noise]
+        pipeline = Pipeline(steps, classes=originals.classes, guard=Guard.glyphs(), seed=seed, border="edge")
+        return pipeline, "With no --config, this shows half turns, to put the guard to work."
+    color = [st.ColorJitter(0.3, 0.3, 0.3 if channels == 3 else 0)] if channels in (1, 3) else []
+    if min(height, width) > _SMALL_IMAGE:
+        steps = [st.RandomResizedCrop(224, scale=(0.35, 1)), st.Flip(), st.Rotate(12), *color]
+    else:
+        steps = [st.Flip(), st.Rotate(12), st.Shift(fraction=0.1), *color, noise]
+    pipeline = Pipeline(steps, classes=originals.classes, seed=seed, border="reflect")
+    return (
+        pipeline,
+        "With no --config, this shows common steps, unguarded. `augreg audit` tells whether flips are safe.",
+    )
+
+
+def _are_glyphs(classes: list[str]) -> bool:
+    # Classes numbered 0 to 42 are not digits, though some of their names are.
+    return all(len(name) == 1 for name in classes) and any(
+        name.isascii() and name.isalnum() for name in classes
+    )
+
+
+def unlabeled(spec: PipelineSpec, seed: int) -> Pipeline:
+    """The image steps alone. Mixing steps stay, and take every image for one class."""
+    steps = tuple(step for step in spec.steps if not isinstance(step, st.LabelNoise | st.LabelSmoothing))
+    return Pipeline.from_spec(replace(spec, steps=steps, guard=None), 2, seed)
+
+
+def guarded_labels(pipeline: Pipeline) -> list[int]:
+    """The guarded classes: first the pairs that swap, then those that some pose keeps, then the rest."""
+    if pipeline.guard is None or pipeline.classes is None:
+        return []
+    table = pipeline.guard.to_config()["classes"]
+    if not isinstance(table, dict):
+        table = glyphs.table_for(pipeline.classes) if table == "glyphs" else {name: {} for name in table}
+    entries = [(name, other) for name, poses in table.items() for other in poses.values()]
+    entries.sort(key=lambda entry: entry[0] == entry[1])
+    index = {name: label for label, name in enumerate(pipeline.classes)}
+    return [index[name] for name in dict.fromkeys(itertools.chain(*entries, table))]
+
+
+def rows_of(pipeline: Pipeline, originals: list[Original], variants: int) -> list[list[Cell]]:
+    """Each original, and then what it becomes in the first epochs."""
+    if any(_channels_needed(step) == 3 for step in pipeline.steps):
+        originals = [original._replace(pixels=to_mode(original.pixels, "RGB")) for original in originals]
+    upright = Pipeline([step for step in pipeline.steps if isinstance(step, st.Orient)], seed=0)
+    unguarded = pipeline.changed(guard=None)
+    rows = [[Cell(_shown(upright([original.pixels])[0]), [original.name])] for original in originals]
+    # Mixing needs a batch. Without it, images of different sizes need not agree on an output size.
+    everyone = list(range(len(originals)))
+    batches = [everyone] if pipeline.recipe.mixer else [[row] for row in everyone]
+    for epoch, ids in itertools.product(range(variants), batches):
+        images, labels = [originals[row].pixels for row in ids], [originals[row].label for row in ids]
+        plan = pipeline.plan(images, labels, ids, epoch)
+        outputs = _denormalized(pipeline(images, labels, ids, epoch)[0], pipeline)
+        blocked = np.isin(plan.verdicts, (Verdict.REDRAWN, Verdict.BLOCKED))
+        drawn = (
+            _denormalized(unguarded(images, labels, ids, epoch)[0], pipeline) if blocked.any() else outputs
+        )
+        for at, row in enumerate(ids):
+            verdict, new_label = Verdict(plan.verdicts[at]), _new_label(plan, at, labels[at])
+            refused = _shown(drawn[at]) if blocked[at] else None
+            rows[row].append(Cell(_shown(outputs[at]), plan.caption(at), verdict, new_label, refused))
+    return rows
+
+
+def _channels_needed(step: Step) -> int:
+    return len(step.per_channel()) if isinstance(step, st.Normalize) else 1
+
+
+def _new_label(plan: Plan, at: int, label: int) -> str | None:
+    changed = plan.labels is not None and plan.labels[at] != label
+    return plan.classes[plan.labels[at]] if changed and plan.classes and plan.labels is not None else None
+
+
+def _denormalized(images: torch.Tensor, pipeline: Pipeline) -> torch.Tensor:
+    for step in reversed(pipeline.steps):
+        if isinstance(step, st.Normalize):
+            mean, std = torch.tensor(step.per_channel()).T[..., None, None]
+            images = images * std + mean
+    return images
+
+
+def _shown(image: torch.Tensor) -> Image.Image:
+    """Of two channels the first, and of four the first three."""
+    channels = image[:3] if len(image) >= 3 else image[:1]
+    pixels = channels.nan_to_num().clamp(0, 1).mul_(255).round_().byte().permute(1, 2, 0).squeeze(2)
+    shown = Image.fromarray(pixels.numpy())
+    shown.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    return shown

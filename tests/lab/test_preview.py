@@ -1,0 +1,126 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+import augreg as ar
+from augreg.cli import main
+from augreg.lab.preview.grid import draw_grid
+from augreg.lab.preview.originals import Original, Originals
+from augreg.lab.preview.variants import default_pipeline, guarded_labels, rows_of
+from augreg.plan import Verdict
+
+ROOT = Path(__file__).parents[2]
+SAMPLES = ROOT / "samples"
+PIXELS = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
+ORANGE, GREEN = (0xC2, 0x41, 0x0C), (0x0B, 0x7A, 0x62)
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, ["preview", *map(str, arguments)], catch_exceptions=False)
+
+
+def colors(path):
+    with Image.open(path) as picture:
+        return {color for _, color in picture.getcolors(2**24)}
+
+
+def test_by_default_the_guard_is_at_work_on_6_and_9():
+    originals = Originals(None, skip_broken=False)
+    pipeline, _ = default_pipeline(originals, seed=0)
+    rows = rows_of(pipeline, originals.pick(2, guarded_labels(pipeline), seed=0), 7)
+    assert [row[0].caption for row in rows] == [["6"], ["9"]]
+    for row in rows:
+        assert any(cell.refused for cell in row)
+        assert not any("180" in part for cell in row for part in cell.caption)
+
+
+def test_cells_show_what_the_captions_and_marks_say():
+    guard = ar.Guard({"b": {"hflip": "d"}, "6": {}}, relabel=True)
+    steps = [ar.Flip(p=1), ar.Normalize((0.4, 0.5, 0.6), (0.2, 0.3, 0.1))]
+    pipeline = ar.Pipeline(steps, classes=["b", "d", "6", "o"], guard=guard, seed=0)
+    originals = [Original(PIXELS, name, pipeline.classes.index(name)) for name in "b6o"]
+    (_, b), (_, six), (original, o) = rows_of(pipeline, originals, 1)
+    assert (b.verdict, b.new_label, b.caption) == (Verdict.RELABELED, "d", ["hflip"])
+    assert (six.verdict, six.new_label, six.caption) == (Verdict.BLOCKED, None, [])
+    assert (o.verdict, o.refused) == (Verdict.FREE, None)
+    for image in (original.image, six.image):
+        np.testing.assert_array_equal(image, PIXELS)
+    for image in (b.image, six.refused, o.image):
+        np.testing.assert_array_equal(image, PIXELS[:, ::-1])
+
+
+def test_tiny_images_are_enlarged_without_blurring():
+    picture = np.asarray(draw_grid(rows_of(ar.Pipeline([], seed=0), [Original(PIXELS, "$猫\n" * 99, 0)], 1)))
+    assert (picture == PIXELS[3, 4]).all(-1).sum() >= 2 * 20 * 20
+
+
+def test_marks_appear_only_where_the_guard_acted(tmp_path):
+    run(SAMPLES / "letters", "--config", SAMPLES / "configs/letters.yaml", "--out", tmp_path / "a.png")
+    run("--config", SAMPLES / "configs/digits.yaml", "--out", tmp_path / "b.png")
+    assert {ORANGE, GREEN} <= colors(tmp_path / "a.png")
+    assert not {ORANGE, GREEN} & colors(tmp_path / "b.png")
+
+
+@pytest.mark.parametrize("config", [None, "digits", "photos"])
+@pytest.mark.parametrize("source", ["photos", "photos/camera.jpg", "letters"])
+def test_every_kind_of_source(tmp_path, source, config):
+    options = ["--config", SAMPLES / f"configs/{config}.yaml"] if config else []
+    result = run(SAMPLES / source, *options, "--rows", 2, "--variants", 2, "--out", tmp_path / "new/a.png")
+    assert result.exit_code == 0, result.output
+    assert ("guard is off" in result.output) == (config == "digits" and source != "letters")
+    assert len(colors(tmp_path / "new/a.png")) > 50
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_an_npz_with_mixing_and_label_noise(tmp_path, channels):
+    images = np.random.default_rng(0).random((6, 5, 40, channels))
+    np.savez(tmp_path / "a.npz", x_train=images, y_train=["cat", "dog"] * 3)
+    ar.Pipeline([ar.MixUp(1), ar.LabelNoise(0.9)], classes=2).save(tmp_path / "mix.yaml")
+    assert run(tmp_path / "a.npz", "--out", tmp_path / "a.jpg").exit_code == 0
+    assert (
+        run(tmp_path / "a.npz", "--config", tmp_path / "mix.yaml", "--out", tmp_path / "b.png").exit_code == 0
+    )
+    assert (0x7C, 0x3A, 0xED) in colors(tmp_path / "b.png")
+
+
+def test_the_seed_decides_the_picture(tmp_path):
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        run("--rows", 1, "--seed", seed, "--out", tmp_path / f"{name}.png")
+    a, b, c = ((tmp_path / f"{name}.png").read_bytes() for name in "abc")
+    assert a == b != c
+
+
+def test_nothing_is_overwritten_unasked(tmp_path):
+    out = tmp_path / "a.png"
+    Image.fromarray(PIXELS).save(out)
+    before = out.read_bytes()
+    assert "--overwrite" in run("--out", out).stderr
+    assert "the image itself" in run(out, "--out", out, "--overwrite").stderr
+    assert out.read_bytes() == before
+    assert run("--rows", 1, "--out", out, "--overwrite").exit_code == 0
+    assert out.read_bytes() != before
+    assert os.listdir(tmp_path) == ["a.png"]  # noqa: PTH208
+
+
+def test_broken_files(tmp_path):
+    (tmp_path / "data").mkdir()
+    Image.fromarray(PIXELS).save(tmp_path / "data/good.png")
+    (tmp_path / "data/bad.png").touch()
+    refused = run(tmp_path / "data", "--out", tmp_path / "a.png")
+    assert refused.exit_code == 2
+    assert "bad.png" in refused.stderr and "--skip-broken" in refused.stderr
+    skipped = run(tmp_path / "data", "--out", tmp_path / "a.png", "--skip-broken")
+    assert skipped.exit_code == 0
+    assert skipped.stderr.count("bad.png") == 1
+
+
+def test_the_script(tmp_path):
+    command = [sys.executable, ROOT / "scripts/preview.py", "--rows", "1", "--out", tmp_path / "a.png"]
+    subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": str(ROOT)})
+    assert ORANGE in colors(tmp_path / "a.png")

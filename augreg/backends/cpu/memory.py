@@ -175,8 +175,9 @@ def store_transposed(typing: Any, array: Any, at: Any, stride: Any, block: Any) 
                 if not n & distance:
                     pair = rows[n], rows[n + distance]
                     rows[n], rows[n + distance] = shuffle(builder, *pair, low), shuffle(builder, *pair, high)
-        for row, column in zip(rows, (0, 2, 1, 3, 4, 6, 5, 7), strict=True):
-            done = array.store(builder.add(at, builder.mul(stride, _I64(column))), row)
+        # In order, because with a stride under 8 each store overwrites the end of the one before.
+        for column, place in enumerate((0, 2, 1, 3, 4, 6, 5, 7)):
+            done = array.store(builder.add(at, builder.mul(stride, _I64(column))), rows[place])
         return done
 
     return _define(types.none, (array, at, stride, block), emit)

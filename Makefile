@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export NO_ALBUMENTATIONS_UPDATE := 1
+
+.PHONY: demo test lint bench pictures
+
+demo: .venv/.installed-core
+	$(BIN)/augreg preview --config samples/configs/digits.yaml --out out/demo/preview.png --overwrite
+	$(BIN)/augreg study --out out/demo/study --overwrite
+
+# The second run starts from an empty cache, so that every kernel is compiled with its bounds checks.
+test: lint
+	$(BIN)/pytest -q -n 2 --dist worksteal
+	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
+		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" $(BIN)/pytest -q tests/backends -k "not torch and not cuda and not triton"
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.installed-bench
+	$(BIN)/python scripts/benchmark.py $(ARGS)
+
+pictures: .venv/.installed-dev
+	$(BIN)/python scripts/step_pictures.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".$(if $(filter-out core,$*),[$*])"
+	touch $@

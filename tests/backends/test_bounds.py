@@ -1,0 +1,71 @@
+"""No kernel reads or writes outside an image. `make test` runs this folder again with bounds checks on."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+from augreg.backends.cpu import memory
+from augreg.jit import kernel
+
+checked = pytest.mark.skipif(os.environ.get("NUMBA_BOUNDSCHECK") != "1", reason="bounds checks are off")
+
+
+@checked
+def test_canaries_are_caught():
+    @kernel
+    def plain(values):
+        return values[len(values)]
+
+    @kernel
+    def vector(values, at):
+        memory.store(values, 0, memory.load(values, at))
+
+    @kernel
+    def wide(pixels, indexes):
+        memory.store(indexes, 0, memory.gather_8_bytes(pixels, indexes, 0, 0)[1])
+
+    floats = np.zeros(16, np.float32)
+    vector(floats, 8)
+    wide(np.zeros(16, np.uint8), np.full(8, 8, np.int32))
+    for call in (
+        lambda: plain(floats),
+        lambda: vector(floats, 9),
+        lambda: vector(floats, -1),
+        lambda: wide(np.zeros(16, np.uint8), np.full(8, 9, np.int32)),
+    ):
+        with pytest.raises(IndexError):
+            call()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+def test_images_between_protected_pages():
+    script = """
+        import ctypes, itertools, mmap, sys
+        import numpy as np, torch
+        import augreg as ar
+
+        page = mmap.PAGESIZE
+        memory = np.frombuffer(mmap.mmap(-1, 3 * page), np.uint8)
+        for start in (0, 2 * page):
+            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + start), page, 0) == 0
+        geometries = [
+            [], [ar.Shift(9)], [ar.Rotate(180)], [ar.Resize((13, 11))], [ar.Resize((2, 3))],
+            [ar.Rotate(180), ar.Scale((0.2, 0.4))], [ar.Tilt(80)], [ar.Elastic()],
+        ]
+        pipelines = [ar.Pipeline(steps, border=border) for steps in geometries for border in ("constant", "edge")]
+        for shape in itertools.product((1, 2, 9), (1, 2, 3, 8, 17), (1, 3, 4)):
+            size = np.prod(shape)
+            for flat in (memory[page : page + size], memory[2 * page - size : 2 * page]):
+                for image in (flat.reshape(shape), torch.from_numpy(flat).view(shape[2], *shape[:2])):
+                    for pipeline in pipelines * 3:
+                        pipeline(image)
+        print("survived", flush=True)
+        memory[2 * page]
+    """
+    result = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True)
+    assert result.stdout.strip() == "survived", result.stderr
+    assert result.returncode < 0, "the read at the end must crash, or the pages were not protected"

@@ -46,5 +46,5 @@ def test_noise_keeps_the_mean_and_is_silent_in_eval(multiplicative, std):
 def test_mistakes_are_named():
     with pytest.raises(ValueError, match="std must be finite"):
         Noise(float("nan"))
-    with pytest.raises(TypeError, match="torch.uint8"):
+    with pytest.raises(TypeError, match="uint8"):
         Noise(0.1)(torch.zeros(2, dtype=torch.uint8))

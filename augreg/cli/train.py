@@ -1,0 +1,56 @@
+"""`augreg train`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from augreg.cli import options
+
+
+@click.command("train", epilog=options.DATA_HELP)
+@options.data
+@options.config
+@options.out
+@options.seed
+@options.steps
+@options.train_size
+@options.device
+@options.overwrite
+@options.skip_broken
+def command(data: Path | None, config: Path | None, out: Path, **settings: Any) -> None:
+    """Train a small network once, and save it.
+
+    Writes metrics.json, curves.png, checkpoint.pt and config.yaml. Without --config, it uses shifts, small
+    turns, noise, label smoothing and weight decay, sized for the data. A diverged run ends with status 1.
+
+    \b
+    Examples:
+      augreg train --out run/
+      augreg train my-images/ --config study/best.yaml --out run/
+      torchrun --nproc-per-node 2 -m augreg train --out run/
+    """
+    from augreg.lab.single_run import run_training
+
+    metrics = run_training(data, config, out, say=click.echo, **settings)
+    if metrics is None:
+        return
+    if metrics["diverged"]:
+        raise click.ClickException(
+            "training diverged, so there is no checkpoint. Lower learning_rate, or set max_norm. "
+            f"The losses are in {out / 'metrics.json'}"
+        )
+    if metrics["best_step"]:
+        refit = f", then {metrics['refit_steps']:,} steps with the validation images" * bool(
+            metrics["refit_steps"]
+        )
+        click.echo(f"Early stopping chose step {metrics['best_step']:,}{refit}.")
+    errors = {
+        "training": metrics["train_error"],
+        "validation": metrics["val_error"],
+        "test": metrics["test_error"],
+    }
+    click.echo(
+        "Error: " + ", ".join(f"{name} {error:.2%}" for name, error in errors.items() if error is not None)
+    )
+    click.echo(f"Wrote metrics.json, curves.png, checkpoint.pt and config.yaml to {out}")

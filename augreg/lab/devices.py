@@ -1,0 +1,86 @@
+"""Where training runs: a device, and under torchrun a group of processes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+Device = str | torch.device
+T = TypeVar("T")
+
+
+def checked_device(name: Device) -> torch.device:
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise ValueError(f"there is no device {name!r}. Use one such as cpu, cuda or cuda:1") from None
+    if device.type != "cpu":
+        found = torch.accelerator.current_accelerator(check_available=True)
+        if (
+            found is None
+            or found.type != device.type
+            or (device.index or 0) >= torch.accelerator.device_count()
+        ):
+            raise ValueError(
+                f"torch finds no device {str(name)!r} on this machine. Use cpu, or check the driver"
+            )
+    return device
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's generators for the block, and leave the caller's streams as they were."""
+    if device.type == "cpu":
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    else:
+        with torch.random.fork_rng(range(torch.accelerator.device_count()), device_type=device.type):
+            torch.manual_seed(seed)
+            yield
+
+
+@contextmanager
+def process_group(name: Device) -> Iterator[torch.device]:
+    """Join the group that torchrun set up, if it did, and yield this process's device."""
+    device = checked_device(name)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield device
+        return
+    if device.type != "cpu":
+        device = checked_device(f"{device.type}:{os.environ['LOCAL_RANK']}")
+        torch.accelerator.set_device_index(device)
+    dist.init_process_group(dist.get_default_backend_for_device(device))
+    try:
+        yield device
+    finally:
+        dist.destroy_process_group()
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_available() and dist.is_initialized() else 0
+
+
+def world_size() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def averaged(values: Tensor) -> list[float]:
+    """The mean over all processes."""
+    if world_size() > 1:
+        dist.all_reduce(values)
+    return (values / world_size()).tolist()
+
+
+def agreed(value: T) -> T:
+    """The first process's value, since all must agree on whatever decides when to stop."""
+    box = [value]
+    if world_size() > 1:
+        dist.broadcast_object_list(box, 0)
+    return box[0]

@@ -1,0 +1,1 @@
+"""`augreg study`: design the arms, run them, summarize the runs, and report."""

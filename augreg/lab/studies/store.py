@@ -1,0 +1,94 @@
+"""The finished runs of a study, kept so that an interrupted one resumes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from augreg import __version__, config
+from augreg.data.folder import ImageFolder
+from augreg.files import atomic_write
+from augreg.lab import outputs
+from augreg.lab.experiment import Record
+from augreg.lab.recipe import Recipe
+from augreg.lab.splits import Splits
+from augreg.lab.studies.design import Design
+
+RESULTS = ("results.json", "report.html", "best.yaml")
+
+
+def run_name(recipe: Recipe, seed: int) -> str:
+    """Equal recipes share their runs, whichever arms they are in."""
+    return f"run-{_digest(recipe.to_config())}-{seed}"
+
+
+class Store:
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        self.folder = out / "study-runs"
+        self.manifest = self.folder / "study.json"
+
+    def refuse_foreign_results(self) -> None:
+        if not self.manifest.exists():
+            outputs.refuse_existing(self.out, RESULTS)
+
+    def open(self, design: Design, splits: Splits, seeds: list[int], overwrite: bool) -> None:
+        """Go on with the same study, perhaps with more seeds. Anything else needs `overwrite`."""
+        arms = {name: [one.recipe.to_config() for one in arm] for name, arm in design.arms.items()}
+        identity = {
+            "data set": _data_digest(splits),
+            "config": _digest([arms, design.baseline, design.options.confusions, design.options.test_noise]),
+            "version of augreg": __version__,
+        }
+        earlier = [*(self.out / name for name in RESULTS), *self.folder.glob("run-*")]
+        if overwrite:
+            for path in earlier:
+                path.unlink(missing_ok=True)
+        elif any(path.exists() for path in earlier):
+            known = outputs.read_json(self.manifest) if self.manifest.exists() else {}
+            changed = [what for what, value in identity.items() if known.get(what) != value]
+            changed += ["choice of seeds"] * (not set(known.get("seeds", ())) <= set(seeds))
+            if changed:
+                raise FileExistsError(
+                    f"{self.out} holds a study with a different {changed[0]}, and their results can't be "
+                    "mixed. Choose another --out, or pass --overwrite to start afresh"
+                )
+        for leftover in [*self.out.glob(".partial-*"), *self.folder.glob(".partial-*")]:
+            leftover.unlink()
+        outputs.write_json(self.manifest, {**identity, "seeds": seeds})
+
+    def record(self, name: str) -> Record | None:
+        path = self.folder / f"{name}.json"
+        return outputs.read_json(path) if path.exists() else None
+
+    def weights(self, name: str) -> bytes | None:
+        path = self.folder / f"{name}.pt"
+        return path.read_bytes() if path.exists() else None
+
+    def save(self, name: str, record: Record, weights: bytes | None) -> None:
+        if weights is not None:
+            with atomic_write(self.folder / f"{name}.pt") as partial:
+                partial.write_bytes(weights)
+        outputs.write_json(self.folder / f"{name}.json", record, indent=None)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(config.plain(value)).encode()).hexdigest()[:16]
+
+
+def _data_digest(splits: Splits) -> str:
+    """Of the contents, so that data may move but not change."""
+    digest = hashlib.sha256(json.dumps([splits.classes, splits.counts()]).encode())
+    for split in splits.present().values():
+        digest.update(np.ascontiguousarray(split.labels))
+        if isinstance(split, ImageFolder):
+            for path in split.paths:
+                digest.update(Path(path).read_bytes())
+        else:
+            for image in split.images:
+                digest.update(str(image.shape).encode() + image.tobytes())
+    return digest.hexdigest()[:16]

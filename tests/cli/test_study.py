@@ -1,0 +1,225 @@
+import html
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+import augreg as ar
+from augreg.cli import main
+from augreg.lab import experiment, outputs
+from augreg.lab.studies.table import text_summary
+
+ROOT = Path(__file__).parents[2]
+TWO_ARMS = "arms: {none: {}, shift: {steps: [Shift: 1]}}"
+
+
+def save_bars(path, classes=("6", "9", "bar"), seed=0):
+    """A bar on top, one at the bottom, and an upright one: a half turn swaps the first two."""
+    random, arrays = np.random.default_rng(seed), {}
+    for split, count in (("train", 90), ("test", 240)):
+        images, labels = random.integers(0, 90, (count, 8, 8), np.uint8), np.arange(count) % 3
+        images[labels == 0, :2], images[labels == 1, -2:], images[labels == 2, :, 3:5] = 255, 255, 255
+        arrays |= {f"x_{split}": images, f"y_{split}": labels}
+    np.savez(path, classes=classes, **arrays)
+
+
+class Study:
+    def __init__(self, folder):
+        self.data, self.config, self.out = folder / "bars.npz", folder / "study.yaml", folder / "out"
+        save_bars(self.data)
+
+    def arguments(self, text, *options):
+        self.config.write_text(f"version: 1\n{text}")
+        defaults = ["--config", self.config, "--out", self.out, "--steps", 20, "--jobs", 1]
+        return [str(word) for word in ["study", self.data, *defaults, *options]]
+
+    def invoke(self, text, *options):
+        return CliRunner().invoke(main, self.arguments(text, *options), catch_exceptions=False)
+
+    def __call__(self, text, *options):
+        result = self.invoke(text, *options)
+        assert result.exit_code == 0, result.output
+        self.output = result.output
+        self.page = (self.out / "report.html").read_text()
+        return json.loads((self.out / "results.json").read_text())
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Study(tmp_path)
+
+
+def spy(monkeypatch, name):
+    calls, original = [], getattr(experiment, name)
+    monkeypatch.setattr(experiment, name, lambda *arguments: calls.append(arguments) or original(*arguments))
+    return calls
+
+
+def test_the_default_study_shows_what_the_guard_is_worth(study):
+    results = study("", "--seeds", 2)
+    arms = results["arms"]
+    assert results["version"] == 1
+    assert {"none", "weight_decay", "augment", "noise", "smoothing", "all"} < set(arms)
+    assert all(len(arm["test_error"]) == 2 for arm in arms.values())
+    assert min(arms["half_turn"]["confusions"][0]["rate"]) > 0.2
+    assert arms["half_turn_guarded"]["confusions"][0]["rate"] == arms["none"]["test_error"] == [0, 0]
+    assert arms["half_turn"]["worst_class"] in ("6", "9")
+    assert arms["half_turn"]["per_class"]["bar"]["change"] == 0
+    assert np.mean(arms["smoothing"]["confidence"]) < np.mean(arms["none"]["confidence"])
+    assert re.search(r"weight_decay +0.00% ± 0.00 .* no clear effect", study.output)
+    assert "underconfident" in study.page
+    assert html.unescape(study.page).count((study.out / "best.yaml").read_text()) == 1
+    assert ar.Pipeline.load(study.out / "best.yaml", classes=results["classes"]).classes
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', study.page))
+
+
+def test_strengths_are_picked_on_validation_data_and_only_the_pick_is_tested(study, monkeypatch):
+    tested = spy(monkeypatch, "final_record")
+    arm = study("arms: {decay: {training: {weight_decay: [9, 0.001, 5]}}}", "--seeds", 2)["arms"]["decay"]
+    assert [one["chosen"] for one in arm["strengths"]] == [False, True, False]
+    assert min(arm["strengths"], key=lambda one: sum(one["val_error"]))["chosen"]
+    assert [call[1].training.weight_decay for call in tested] == [0.001, 0.001]
+    alone = study("arms: {decay: {training: {weight_decay: 0.001}}}", "--seeds", 2, "--overwrite")
+    assert alone["arms"]["decay"]["test_loss"] == pytest.approx(arm["test_loss"])
+
+
+def test_a_diverged_arm_has_no_mean_and_cannot_win(study):
+    results = study("model: {batch_norm: false}\narms: {wild: {training: {learning_rate: 1e9}}, calm: {}}")
+    assert results["arms"]["wild"]["test_error"] == [None] * 3
+    assert (results["winner"], results["arms"]["calm"]["effect"]) == ("calm", None)
+    assert "diverged in 3 of 3 runs" in study.output and "diverged in 3 of 3 runs" in study.page
+    lost = study(
+        "model: {batch_norm: false}\narms: {wild: {training: {learning_rate: [1e9, 1e8]}}}", "--overwrite"
+    )
+    assert lost["winner"] is None
+    assert not (study.out / "best.yaml").exists()
+
+
+def test_it_warns_only_of_arms_that_differ_in_both_model_and_augmentation(study):
+    arms = "none: {}, wide: {model: {width: 8}}, both: {model: {width: 8}, steps: [Flip]}"
+    study(f"arms: {{{arms}}}", "--seeds", 1, "--steps", 1)
+    assert re.findall(r"'(\w+)' differs from (.*?) in both", study.output) == [("none", "'both'")]
+
+
+def test_names_stay_text(study):
+    save_bars(study.data, classes=("<script>alert(1)</script>", "$\\frac{$", "猫 {{ 7*7 }}"))
+    study("arms: {'<b>x': {}, '$\\oops{$ 猫': {steps: [Flip]}}", "--seeds", 2, "--steps", 2)
+    assert "<script>" not in study.page and "<b>" not in study.page
+    assert "&lt;script&gt;alert(1)" in study.page and "猫 {{ 7*7 }}" in study.page
+
+
+def test_it_resumes_and_takes_more_seeds_without_repeating_a_run(study, monkeypatch):
+    first = study(TWO_ARMS, "--seeds", 1)
+    tested = spy(monkeypatch, "final_record")
+    assert study(TWO_ARMS, "--seeds", 1) == first
+    assert not tested
+    assert (
+        study(TWO_ARMS, "--seeds", 2)["arms"]["shift"]["seconds"][0] == first["arms"]["shift"]["seconds"][0]
+    )
+    assert len(tested) == 2
+
+
+def test_it_refuses_to_mix_results(study):
+    study(TWO_ARMS, "--seeds", 1)
+    before = (study.out / "results.json").read_bytes()
+
+    def refusal(text, *options):
+        result = study.invoke(text, "--seeds", 1, *options)
+        assert result.exit_code == 2
+        assert (study.out / "results.json").read_bytes() == before
+        return result.output
+
+    assert "different config" in refusal(TWO_ARMS.replace("1", "2"))
+    assert "different config" in refusal(TWO_ARMS, "--steps", 21)
+    assert "different choice of seeds" in refusal(TWO_ARMS, "--seed", 5)
+    with outputs.claimed(study.out):
+        assert "another run is writing" in refusal(TWO_ARMS)
+    save_bars(study.data, seed=1)
+    assert "different data set" in refusal(TWO_ARMS)
+    (study.out / "study-runs" / "study.json").unlink()
+    assert "already has results.json" in refusal(TWO_ARMS)
+
+
+def test_a_mistake_in_the_last_arm_is_found_before_any_training(study, monkeypatch):
+    trained = spy(monkeypatch, "fit")
+    result = study.invoke("arms:\n  none:\n  guarded: {guard: [six]}")
+    assert result.exit_code == 2
+    assert re.search("line 4: in the arm 'guarded', .*'six'", result.output)
+    assert not trained
+
+
+def test_a_tiny_folder_of_mixed_images_works(study):
+    study.data, random = study.data.parent / "folder", np.random.default_rng(0)
+    for index, shape in enumerate([(90, 120, 3), (30, 20), (100, 100, 3), (7, 300), (64, 64, 4)]):
+        (study.data / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(random.integers(0, 256, shape, np.uint8)).save(
+            study.data / "ab"[index % 2] / f"{index}.png"
+        )
+    results = study("", "--seeds", 1, "--steps", 1)
+    assert sum(results["images"].values()) == 5
+    assert "too few seeds to say" in study.output and "With only 2 test images" in study.output
+
+
+def living(group):
+    listing = subprocess.run(
+        ["ps", "-A", "-o", "pgid=,stat="], capture_output=True, text=True, check=True
+    ).stdout
+    return [
+        line for line in map(str.split, listing.splitlines()) if line[0] == str(group) and line[1][0] != "Z"
+    ]
+
+
+def heed_ctrl_c():
+    """A shell's background job, such as CI may be, starts with it ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses process groups")
+@pytest.mark.parametrize("interrupt", [True, False], ids=["Ctrl-C", "SIGKILL"])
+def test_a_stopped_study_leaves_no_worker_and_resumes_to_the_same_result(study, interrupt):
+    text, options = f"model: {{kind: mlp}}\n{TWO_ARMS}", ["--seeds", 4, "--steps", 150]
+    command = [sys.executable, "-m", "augreg", *study.arguments(text, *options, "--jobs", 2)]
+    with subprocess.Popen(
+        command, cwd=ROOT, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=heed_ctrl_c
+    ) as process:
+        wait_until(lambda: any(study.out.glob("study-runs/run-*")) or process.poll() is not None)
+        assert len(living(process.pid)) >= 3
+        if interrupt:
+            os.killpg(process.pid, signal.SIGINT)
+        else:
+            process.kill()
+        assert "Traceback" not in process.stderr.read()
+    wait_until(lambda: not living(process.pid))
+    assert process.returncode == (130 if interrupt else -signal.SIGKILL)
+    assert not (study.out / "results.json").exists()
+    resumed = study(text, *options)
+    assert "Resuming" in study.output
+    assert not list(study.out.rglob(".partial*"))
+    unbroken = study(text, *options, "--overwrite")
+    assert all(
+        resumed["arms"][name]["test_loss"] == arm["test_loss"] for name, arm in unbroken["arms"].items()
+    )
+
+
+def test_results_of_the_first_release_still_open_and_have_the_same_keys(study):
+    saved = outputs.read_json(ROOT / "tests/fixtures/v1/results.json")
+    assert "no clear effect" in text_summary(saved)
+    results = study(TWO_ARMS, "--seeds", 2)
+    assert set(saved) <= set(results)
+    assert set(saved["arms"]["shift"]) <= set(results["arms"]["shift"])

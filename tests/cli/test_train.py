@@ -1,0 +1,158 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from click.testing import CliRunner
+from PIL import Image
+
+import augreg as ar
+from augreg.cli import main
+from augreg.data.sources import load_data
+from augreg.lab import experiment, load_checkpoint
+
+ROOT = Path(__file__).parents[2]
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(main, ["train", *map(str, arguments)], catch_exceptions=False)
+
+
+def write_config(folder, text):
+    (folder / "given.yaml").write_text(f"version: 1\n{text}")
+    return folder / "given.yaml"
+
+
+def error_on_digits(saved):
+    test = load_data(None).test
+    with torch.no_grad():
+        return (saved.model(saved.pipeline(test.images)).argmax(1).numpy() != test.labels).mean()
+
+
+@pytest.fixture
+def colors(tmp_path):
+    random = np.random.default_rng(0)
+    for channel, name in enumerate(["red", "green"]):
+        (tmp_path / "data" / name).mkdir(parents=True)
+        for index in range(6):
+            pixels = random.integers(0, 100, (10 + index, 20 - index, 3), np.uint8)
+            pixels[..., channel] += 150
+            Image.fromarray(pixels).save(tmp_path / "data" / name / f"{index}.png")
+    return tmp_path / "data"
+
+
+def test_the_checkpoint_has_the_reported_error(tmp_path):
+    result = invoke("--out", tmp_path, "--steps", 40, "--train-size", 300)
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert f"test {metrics['test_error']:.2%}" in result.output
+    assert metrics["images"] == {"train": 300, "val": 1000, "test": 5000}
+    assert metrics["test_error"] < 0.3
+    assert error_on_digits(load_checkpoint(tmp_path / "checkpoint.pt")) == pytest.approx(
+        metrics["test_error"], abs=1e-3
+    )
+    assert torch.load(tmp_path / "checkpoint.pt", weights_only=True)["version"] == 1
+    with Image.open(tmp_path / "curves.png") as curves:
+        assert curves.getcolors(16) is None
+
+
+def test_a_folder_of_mixed_sizes_trains_predicts_and_repeats_from_its_saved_config(colors, tmp_path):
+    assert invoke(colors, "--out", tmp_path / "first", "--steps", 30, "--seed", 7).exit_code == 0
+    assert (
+        invoke(colors, "--out", tmp_path / "again", "--config", tmp_path / "first/config.yaml").exit_code == 0
+    )
+    first, again = (load_checkpoint(tmp_path / name / "checkpoint.pt") for name in ("first", "again"))
+    torch.testing.assert_close(first.model.state_dict(), again.model.state_dict(), rtol=0, atol=0)
+    images = [ar.read_image(colors / name / "0.png", first.mode) for name in ("red", "green")]
+    assert [first.classes[label] for label in first.model(first.pipeline(images)).argmax(1)] == [
+        "red",
+        "green",
+    ]
+
+
+def test_nothing_is_trained_when_the_results_have_nowhere_to_go(colors, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    assert invoke(colors, "--out", out, "--steps", 1).exit_code == 0
+    assert invoke(colors, "--out", out, "--steps", 2, "--overwrite").exit_code == 0
+    monkeypatch.setattr(experiment, "fit", None)
+    assert "--overwrite" in invoke(colors, "--out", out).output
+    assert "can't write to" in invoke(colors, "--out", out / "metrics.json" / "below").output
+    assert json.loads((out / "metrics.json").read_text())["curve"][-1]["step"] == 2
+
+
+def test_a_diverged_run_fails_and_leaves_no_checkpoint(colors, tmp_path):
+    config = write_config(tmp_path, "model: {batch_norm: false}\ntraining: {learning_rate: 1e9, steps: 20}")
+    result = invoke(colors, "--out", tmp_path, "--config", config)
+    assert result.exit_code == 1 and "diverged" in result.output
+    assert json.loads((tmp_path / "metrics.json").read_text())["test_error"] is None
+    assert not (tmp_path / "checkpoint.pt").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("arms: {}", "line 2: a training config has no key 'arms'"),
+        ("steps: 100", "line 2: steps is the list of augmentations"),
+        ("training:\n  patience: 1.5", "line 3: patience must be a whole number"),
+        ("steps: [Resize: 8]", "crop"),
+    ],
+)
+def test_a_mistake_is_one_line(colors, tmp_path, text, message):
+    result = invoke(colors, "--out", tmp_path / "out", "--config", write_config(tmp_path, text))
+    assert result.exit_code == 2 and message in result.output
+    assert len(result.output.splitlines()) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
+def test_two_processes_under_torchrun_train_the_same_model_as_one(tmp_path):
+    text = (
+        "steps: [Shift: 2, GaussianNoise: 0.1]\nmodel: {kind: mlp, batch_norm: false}\n"
+        "training: {steps: 40, patience: 2, refit: restart}"
+    )
+    arguments = ["--config", str(write_config(tmp_path, text)), "--out"]
+    assert invoke(*arguments, tmp_path / "one").exit_code == 0
+    launch = [
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+    ]
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            *launch,
+            "--local-addr=127.0.0.1",
+            "-m",
+            "augreg",
+            "train",
+            *arguments,
+            tmp_path / "two",
+        ],
+        cwd=ROOT,
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Wrote") == 1
+    one, two = (load_checkpoint(tmp_path / name / "checkpoint.pt").model for name in ("one", "two"))
+    torch.testing.assert_close(one.state_dict(), two.state_dict(), atol=1e-4, rtol=0)
+
+
+def test_a_checkpoint_of_the_first_release_still_predicts():
+    assert error_on_digits(load_checkpoint(ROOT / "tests/fixtures/v1/checkpoint.pt")) < 0.06
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [({"version": 2}, "Upgrade"), ({"version": 1}, "damaged"), (torch.nn.Linear(1, 1), "not a checkpoint")],
+)
+def test_other_files_are_refused(tmp_path, contents, message):
+    torch.save(contents, tmp_path / "other.pt")
+    with pytest.raises(ValueError, match=message):
+        load_checkpoint(tmp_path / "other.pt")

@@ -1,0 +1,157 @@
+"""Which images of each class the audit uses, and the size that the probe sees them at."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import ConcatDataset
+
+from augreg.batch import as_batch
+from augreg.data.sources import load_data
+from augreg.files import PathLike
+from augreg.lab.progress import progress_bar
+from augreg.labels import class_indexes, class_names
+from augreg.pipeline import Pipeline
+from augreg.steps import Resize
+from augreg.steps.base import Step
+
+_MOST_HELD_OUT = 100
+_IMAGES_IN_ALL, _FEWEST_PER_CLASS, _MOST_PER_CLASS = 24_000, 150, 1_000
+_NEARLY_SQUARE, _MOST_OBLONG = 1.15, 8
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A data set of (image, label), with the indexes of each class's images in a random order."""
+
+    dataset: Any
+    classes: list[str]
+    members: list[np.ndarray]
+
+    def images(self, indexes: Sequence[int] | np.ndarray) -> list[Any]:
+        return [self.dataset[int(index)][0] for index in indexes]
+
+    def some(self, count: int) -> np.ndarray:
+        """About `count` indexes, from all the classes."""
+        each = math.ceil(count / len(self.members))
+        return np.concatenate([members[:each] for members in self.members])[
+            :: math.ceil(len(self.members) / count)
+        ]
+
+
+def gather(
+    data: PathLike | Any, classes: Sequence[str] | None, *, unseen: bool, skip_broken: bool, seed: int
+) -> Examples:
+    """With `unseen`, the split that a user's model least likely trained on; otherwise all but the test set."""
+    if data is None or isinstance(data, str) or hasattr(data, "__fspath__"):
+        loaded = load_data(data, skip_broken)
+        parts: list[Any] = (
+            [loaded.val or loaded.test or loaded.train] if unseen else [loaded.train, loaded.val]
+        )
+        parts = [part for part in parts if part is not None]
+        dataset: Any = ConcatDataset(parts)
+        labels, names = np.concatenate([part.labels for part in parts]), loaded.classes
+    elif (
+        hasattr(data, "__getitem__")
+        and hasattr(data, "__len__")
+        and len(data)
+        and isinstance(data[0], tuple | list)
+    ):
+        dataset, labels = data, _labels(data)
+        names = list(class_names(getattr(data, "classes", None) or classes or int(labels.max()) + 1))
+        class_indexes(labels, len(names), "the audit")
+    else:
+        raise TypeError(
+            "data must be a path, or a data set of (image, label) that is not empty, "
+            f"not a {type(data).__name__}. Wrap arrays in ar.ArrayDataset(images, labels)"
+        )
+    counts = np.bincount(labels, minlength=len(names))
+    if np.count_nonzero(counts) < 2:
+        raise ValueError(
+            f"all the images are of the class {names[labels[0]]!r}, and an audit compares classes. "
+            "Give a folder with one subfolder per class"
+        )
+    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    grouped = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    return Examples(dataset, names, np.split(grouped, np.cumsum(counts)[:-1]))
+
+
+def _labels(dataset: Any) -> np.ndarray:
+    listed = getattr(dataset, "labels", getattr(dataset, "targets", None))
+    if listed is None or getattr(dataset, "target_transform", None):
+        listed = [dataset[index][1] for index in range(len(dataset))]
+    return class_indexes(listed, None, "the audit")
+
+
+def most_held_out(classes: int) -> int:
+    return min(_MOST_HELD_OUT, _most_per_class(classes) // 3)
+
+
+def _most_per_class(classes: int) -> int:
+    return min(max(_IMAGES_IN_ALL // classes, _FEWEST_PER_CLASS), _MOST_PER_CLASS)
+
+
+def hold_out(examples: Examples, train_size: int | None) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Each class's indexes to train on, and to judge on. Only large classes are subsampled."""
+    count = len(examples.classes)
+    if train_size is not None and train_size < count:
+        raise ValueError(
+            f"the train size is {train_size:,}, less than one image for each of the {count:,} classes"
+        )
+    held = [members[: min(len(members) // 3, most_held_out(count))] for members in examples.members]
+    most = _most_per_class(count) - most_held_out(count) if train_size is None else train_size // count
+    return [members[len(out) :][:most] for members, out in zip(examples.members, held, strict=True)], held
+
+
+def shrunk(examples: Examples, indexes: np.ndarray, orient: list[Step], progress: bool) -> np.ndarray:
+    """(N, H, W, C) bytes at the probe's size, each image scaled so that its own range fits."""
+    upright = Pipeline(orient, seed=0)
+    sizes = np.array([upright.plan(examples.images([index])).sizes[0] for index in examples.some(64)])
+    size = _working_size(sizes)
+    resize = Pipeline([*orient, Resize(size)], seed=0)
+    step = int(np.clip(2**24 // sizes.prod(1).max(), 1, 256))
+    channels = as_batch(examples.images(indexes[:1])).channels
+    pixels = np.empty((len(indexes), *size, channels), np.uint8)
+    with progress_bar("Loading images", len(indexes), "image", progress, delay=1, leave=False) as bar:
+        for start in range(0, len(indexes), step):
+            images = resize(examples.images(indexes[start : start + step]))
+            if not images.isfinite().all():
+                raise ValueError("an image holds NaN or infinite values. Remove or replace them")
+            low, high = (
+                images.amin((1, 2, 3), keepdim=True).clamp(max=0),
+                images.amax((1, 2, 3), keepdim=True),
+            )
+            # Bytes stay as they are, unless the image is so dark that rounding would cost its detail.
+            span = (high - low).clamp(min=1e-6)
+            scaled = (images - low) / torch.where(span < 0.1, 10 * span, span.clamp(min=1))
+            pixels[start : start + step] = (255 * scaled).round().permute(0, 2, 3, 1).numpy()
+            bar.update(len(images))
+    return pixels
+
+
+def _working_size(sizes: np.ndarray) -> tuple[int, int]:
+    """The typical shape, at about 32×32 pixels, or 64×64 for large images, which the network strides over."""
+    aspect = float(
+        np.clip(np.exp(np.median(np.log(sizes[:, 0] / sizes[:, 1]))), 1 / _MOST_OBLONG, _MOST_OBLONG)
+    )
+    if 1 / _NEARLY_SQUARE < aspect < _NEARLY_SQUARE:
+        aspect = 1  # on a square, every pose is exact
+    side = float(np.median(np.sqrt(sizes.prod(1))))
+    side = 64 if side >= 64 else min(max(side, 24), 32)
+    return round(side * aspect**0.5), round(side / aspect**0.5)
+
+
+def border_of(images: list[Any]) -> dict[str, Any]:
+    """A pipeline's border for these images: their plain ground if they have one, so a turn adds no edges."""
+    plain = Pipeline([], seed=0)
+    rims = [
+        torch.cat([image[:, [0, -1]].flatten(1), image[:, :, [0, -1]].flatten(1)], 1)
+        for image in map(plain, images)
+    ]
+    rim = torch.cat(rims, 1)
+    ground = float(rim.median().clamp(0, 1))
+    is_plain = float(((rim - ground).abs().amax(0) < 0.02).float().mean()) > 0.5
+    return {"border": "constant", "fill": ground} if is_plain else {"border": "edge"}

@@ -1,0 +1,157 @@
+"""What an audit found, as a guard, as JSON and in words."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from augreg.guard import Guard
+from augreg.lab.auditing.check import NEAR_POSE, PipelineCheck
+from augreg.lab.auditing.evidence import Gap, Share
+from augreg.lab.auditing.verdicts import ClassFindings, Finding, Verdict
+from augreg.lab.auditing.views import ANGLE_STEP, OTHER_POSES, POSE_NAMES, POSE_VIEWS, TURNS, View
+from augreg.lab.auditing.wording import summary
+
+
+@dataclass(frozen=True)
+class Swap:
+    """`a` in `pose` looks like `b`. `forward` is how often it is taken for `b`, and `back` the reverse."""
+
+    a: str
+    b: str
+    pose: str
+    forward: Share = field(repr=False)
+    back: Share = field(repr=False)
+    gap: Gap = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """Print it for a summary. `swaps`, `guard`, `conclusive`, `check` and `to_dict()` are public."""
+
+    findings: list[ClassFindings]
+    own_model: bool
+    seed: int
+    check: PipelineCheck | None = None
+
+    @property
+    def conclusive(self) -> bool:
+        """Whether most classes could be judged. If not, an empty `swaps` means nothing."""
+        judged = [found.judged for found in self.findings if found.images]
+        return sum(judged) > max(1, len(judged) / 2)
+
+    @property
+    def accuracy(self) -> float:
+        """On upright held-out images, with every class counting the same."""
+        shares = [found.upright.value for found in self.findings if found.upright.total]
+        return sum(shares) / max(1, len(shares))
+
+    @property
+    def swaps(self) -> list[Swap]:
+        return self._pairs(resembling=False)
+
+    @property
+    def resemblances(self) -> list[Swap]:
+        return self._pairs(resembling=True)
+
+    @property
+    def turn_swaps(self) -> dict[str, tuple[View, str]]:
+        """For each class that some turn makes into another, the smallest such turn and that class."""
+        return {
+            found.name: (view, self.findings[found.views[view].other].name)
+            for found in self.findings
+            for view in reversed(TURNS)
+            if found.views[view].verdict == Verdict.SWAPS
+        }
+
+    @property
+    def guard_table(self) -> dict[str, dict[str, str]]:
+        """The classes that have a swap, with their swaps and then the poses that keep their label."""
+        table = {}
+        for found in self.findings:
+            verdicts = {view: found.views[view].verdict for view in OTHER_POSES}
+            swapping = [view for view in OTHER_POSES if verdicts[view] == Verdict.SWAPS]
+            # An entry implies its inverse, so both must hold.
+            keeping = [v for v in OTHER_POSES if verdicts[v] == verdicts[v.inverse] == Verdict.KEEPS]
+            if swapping:
+                table[found.name] = {
+                    **{POSE_NAMES[view]: self.findings[found.views[view].other].name for view in swapping},
+                    **{POSE_NAMES[view]: found.name for view in keeping},
+                }
+        return table
+
+    @property
+    def guard(self) -> Guard:
+        table = self.guard_table
+        turns = [abs(view.signed) for name, (view, _) in self.turn_swaps.items() if name in table]
+        return Guard(table, max(5, min([NEAR_POSE, *(turn - ANGLE_STEP for turn in turns)])))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The contents of audit.json, less its version."""
+        return {
+            "swaps": list(map(_pair, self.swaps)),
+            "conclusive": self.conclusive,
+            "model": "given" if self.own_model else "probe",
+            "accuracy": round(self.accuracy, 4),
+            "seed": self.seed,
+            "resemblances": list(map(_pair, self.resemblances)),
+            "check": self.check and asdict(self.check),
+            "classes": {found.name: self._class(found) for found in self.findings},
+        }
+
+    def __repr__(self) -> str:
+        return summary(self)
+
+    def _pairs(self, resembling: bool) -> list[Swap]:
+        pairs: dict[tuple[int, int, str], Swap] = {}
+        for a, found in enumerate(self.findings):
+            for view in OTHER_POSES:
+                finding, pose = found.views[view], POSE_NAMES[view]
+                if finding.gap and (finding.resembles if resembling else finding.verdict == Verdict.SWAPS):
+                    other = self.findings[finding.other]
+                    swap = Swap(
+                        found.name,
+                        other.name,
+                        pose,
+                        finding.taken,
+                        other.views[view.inverse].taken,
+                        finding.gap,
+                    )
+                    pairs.setdefault((min(a, finding.other), max(a, finding.other), pose), swap)
+        order = list(POSE_VIEWS)
+        return [pairs[key] for key in sorted(pairs, key=lambda key: (*key[:2], order.index(key[2])))]
+
+    def _class(self, found: ClassFindings) -> dict[str, Any]:
+        turn = found.first_confusion
+        return {
+            "images": found.images,
+            "judged": found.judged,
+            "recognized": _share(found.upright),
+            "confused_from": turn
+            and {"degrees": turn.signed, "with": self.findings[found.views[turn].other].name},
+            "poses": {POSE_NAMES[view]: self._finding(found.views[view]) for view in OTHER_POSES},
+        }
+
+    def _finding(self, finding: Finding) -> dict[str, Any]:
+        return {
+            "verdict": finding.verdict.value,
+            "recognized": _share(finding.recognized),
+            "other": self.findings[finding.other].name if finding.taken.hits else None,
+            "taken": _share(finding.taken),
+            **_gap(finding.gap),
+        }
+
+
+def _share(share: Share) -> dict[str, Any]:
+    return {
+        "share": round(share.value, 4),
+        "interval": [round(share.low, 4), round(share.high, 4)],
+        "of": share.total,
+    }
+
+
+def _gap(gap: Gap | None) -> dict[str, float | None]:
+    return {name: gap and round(getattr(gap, name), 2) for name in Gap._fields}
+
+
+def _pair(swap: Swap) -> dict[str, Any]:
+    evidence = {"forward": _share(swap.forward), "back": _share(swap.back), **_gap(swap.gap)}
+    return {"a": swap.a, "b": swap.b, "pose": swap.pose, **evidence}

@@ -1,0 +1,147 @@
+"""From a model's answers to a verdict for each class and view."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cache
+
+import numpy as np
+
+from augreg.lab.auditing.evidence import Gap, Sample, Share, gap
+from augreg.lab.auditing.observer import Observer
+from augreg.lab.auditing.views import POSE_NAMES, TURNS, UPRIGHT, VIEWS, View
+from augreg.lab.progress import progress_bar
+
+FEWEST_HELD_OUT = 8
+# At a separation of 5, one line sorts the posed images from the real ones with under 1% of mistakes.
+MOST_SEPARATION = 5.0
+MOST_DISTANCE = 1.5
+_KEPT, _SURELY_KEPT = 0.8, 0.6  # of the share that is recognized upright
+_CONFUSED = 0.2  # the rise, over upright, in the share that is taken for one other class
+_IMAGES_PER_TURN = 40
+
+
+class Verdict(StrEnum):
+    SWAPS = "swaps"
+    KEEPS = "keeps"
+    UNRECOGNIZED = "unrecognized"
+    UNKNOWN = "too_little_data"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One class in one view. `other` is the wrong answer given most, and `taken` how often it is."""
+
+    verdict: Verdict
+    recognized: Share
+    other: int
+    taken: Share
+    gap: Gap | None = None  # to the real images of the class that it is mostly taken for, where measured
+    resembles: bool = False  # the two classes are taken for each other, but the features tell them apart
+
+
+@dataclass(frozen=True)
+class ClassFindings:
+    name: str
+    images: int
+    judged: bool
+    views: dict[View, Finding]
+    first_confusion: View | None  # the smallest turn at which it is often taken for one other class
+
+    @property
+    def upright(self) -> Share:
+        return self.views[UPRIGHT].recognized
+
+    @property
+    def why_not_judged(self) -> str:
+        return "too few images" if self.upright.total < FEWEST_HELD_OUT else "not recognized upright"
+
+
+class _Judge:
+    def __init__(self, observer: Observer, answers: list[dict[View, np.ndarray]]) -> None:
+        self.answers = answers
+        self.observer = observer
+        self.real = cache(self._real)
+        self.gap = cache(self._gap)
+        upright = np.stack([views[UPRIGHT] for views in answers])
+        strays = (upright.sum(0) - upright.diagonal()) / np.maximum(upright.sum() - upright.sum(1), 1)
+        # A model that gives one answer to everything has not recognized that class.
+        self.judged = [
+            own.total >= FEWEST_HELD_OUT
+            and own.value > 0.5
+            and own.low > Share(round(stray * own.total), own.total).high
+            for label, stray in enumerate(strays)
+            for own in [self.share(label, UPRIGHT, label)]
+        ]
+
+    def share(self, label: int, view: View, answer: int) -> Share:
+        counts = self.answers[label][view]
+        return Share(int(counts[answer]), int(counts.sum()))
+
+    def _real(self, label: int) -> Sample:
+        return self.observer.sample(label, UPRIGHT)
+
+    def _gap(self, label: int, view: View, other: int) -> Gap:
+        return gap(self.observer.sample(label, view), self.real(other))
+
+    def finding(self, a: int, view: View) -> Finding:
+        counts = self.answers[a][view].copy()
+        counts[a] = -1
+        b = int(counts.argmax())
+        found = Finding(Verdict.UNKNOWN, self.share(a, view, a), b, self.share(a, view, b))
+        if view == UPRIGHT or not self.judged[a] or (found.taken.value > 0.5 and not self.judged[b]):
+            return found
+        if self.mutual(a, view, b):
+            both = self.gap(a, view, b).averaged(self.gap(b, view.inverse, a))
+            verdict = Verdict.SWAPS if _alike(both) else Verdict.UNRECOGNIZED
+            return replace(found, verdict=verdict, gap=both, resembles=not _alike(both))
+        usual = self.share(a, UPRIGHT, a).value
+        if found.recognized.high < _KEPT * usual:
+            return replace(found, verdict=Verdict.UNRECOGNIZED)
+        if (
+            view in POSE_NAMES
+            and found.recognized.value >= _KEPT * usual
+            and found.recognized.low >= _SURELY_KEPT * usual
+        ):
+            # A classifier has to answer something, and among few classes it often answers right.
+            own = self.gap(a, view, a)
+            return replace(found, verdict=Verdict.KEEPS if _alike(own) else Verdict.UNRECOGNIZED, gap=own)
+        return found
+
+    def mutual(self, a: int, view: View, b: int) -> bool:
+        """Whether each is mostly taken for the other, and clearly more often than when upright."""
+        there, back = self.share(a, view, b), self.share(b, view.inverse, a)
+        return (
+            min(there.value, back.value, (there + back).low) > 0.5
+            and there.low > self.share(a, UPRIGHT, b).high
+            and back.low > self.share(b, UPRIGHT, a).high
+        )
+
+    def first_confusion(self, label: int) -> View | None:
+        for view in TURNS if self.judged[label] else ():
+            found = self.finding(label, view)
+            usual = self.share(label, UPRIGHT, found.other)
+            if found.taken.value >= usual.value + _CONFUSED and found.taken.low > usual.high:
+                return view
+        return None
+
+
+def _alike(measured: Gap) -> bool:
+    return measured.distance <= MOST_DISTANCE and measured.separation <= MOST_SEPARATION
+
+
+def judge(observer: Observer, names: list[str], sizes: list[int], progress: bool) -> list[ClassFindings]:
+    with observer.watching(), progress_bar("Posing", 2 * len(names), "class", progress, leave=False) as bar:
+        answers = []
+        for label in range(len(names)):
+            most = {view: None if view in POSE_NAMES else _IMAGES_PER_TURN for view in VIEWS}
+            answers.append({view: observer.answers(label, view, most[view]) for view in VIEWS})
+            bar.update()
+        court = _Judge(observer, answers)
+        findings = []
+        for label, (name, size) in enumerate(zip(names, sizes, strict=True)):
+            views = {view: court.finding(label, view) for view in VIEWS}
+            findings.append(
+                ClassFindings(name, size, court.judged[label], views, court.first_confusion(label))
+            )
+            bar.update()
+    return findings

@@ -1,0 +1,139 @@
+"""The audit's conclusions as sentences, the same in the terminal and in the report."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from augreg.lab.auditing.verdicts import FEWEST_HELD_OUT
+from augreg.lab.auditing.views import POSE_NAMES
+
+if TYPE_CHECKING:
+    from augreg.lab.auditing.check import PipelineCheck
+    from augreg.lab.auditing.results import Audit, Swap
+
+_MOST_LINES, _MOST_NAMES = 25, 8
+
+
+def counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def by_pair(swaps: Sequence[Swap]) -> dict[tuple[str, str], list[Swap]]:
+    """Without the entries that only restate another: a in rot90 is b, so b in rot270 is a."""
+    pairs: dict[tuple[str, str], list[Swap]] = {}
+    for swap in swaps:
+        if (swap.b, swap.a) not in pairs:
+            pairs.setdefault((swap.a, swap.b), []).append(swap)
+    return pairs
+
+
+def headline(audit: Audit) -> str:
+    judged, pairs = sum(found.judged for found in audit.findings), len(by_pair(audit.swaps))
+    if pairs:
+        subject = counted(pairs, "pair of classes turns", "pairs of classes turn")
+        return f"{subject} into each other when flipped or turned."
+    if not audit.conclusive:
+        return f"Inconclusive: the {_model(audit)} is too weak to judge this data."
+    which = f"the {judged:,} classes" + ("" if judged == len(audit.findings) else " that could be judged")
+    return f"No swaps found among {which}."
+
+
+def basis(audit: Audit) -> str:
+    held = sum(found.upright.total for found in audit.findings)
+    return (
+        f"The {_model(audit)} recognizes {audit.accuracy:.0%} of {held:,} held-out upright images "
+        f"in {len(audit.findings):,} classes."
+    )
+
+
+def cautions(audit: Audit) -> list[str]:
+    lines = []
+    left = [found for found in audit.findings if not found.judged]
+    if not audit.conclusive:
+        lines.append(
+            f"The {_model(audit)} is too weak to judge {len(left):,} of the {len(audit.findings):,} classes, "
+            "so swaps may have been missed. Don't rely on this guard."
+        )
+    if few := [found.name for found in left if found.upright.total < FEWEST_HELD_OUT]:
+        needed = FEWEST_HELD_OUT * (1 if audit.own_model else 3)
+        lines.append(f"Not judged, with fewer than {needed} images: {listed(few)}.")
+    if hard := [found.name for found in left if found.upright.total >= FEWEST_HELD_OUT]:
+        fix = "" if audit.own_model else " More --steps may help, or your own model in augreg.lab.audit."
+        lines.append(f"Not judged, as they are not recognized well enough even upright: {listed(hard)}.{fix}")
+    if between := [
+        f"{name} into {other} at {view.signed:+d}°"
+        for name, (view, other) in audit.turn_swaps.items()
+        if view not in POSE_NAMES and name not in audit.guard_table
+    ]:
+        lines.append(
+            f"A turn between the poses makes {listed(between)}. If you rotate that far, guard them too."
+        )
+    if audit.own_model:
+        lines.append("A model that was trained with flips or large turns can't reveal the swaps under them.")
+    return lines
+
+
+def check_headline(check: PipelineCheck) -> str:
+    if check.wrong:
+        classes = counted(len({wrong.name for wrong in check.wrong}), "class", "classes")
+        return f"The pipeline would give wrong labels in {classes}."
+    if not check.passed:
+        return "The pipeline can't be cleared."
+    return "The pipeline gives no wrong label that this audit can see."
+
+
+def wrong_lines(check: PipelineCheck) -> list[str]:
+    return [
+        f"{wrong.name}: {100 * wrong.share:.3g}% of its samples look like {wrong.looks_like} "
+        f"and are labeled {wrong.labeled}"
+        for wrong in check.wrong
+    ]
+
+
+def check_notes(check: PipelineCheck) -> list[str]:
+    lines = []
+    if check.opaque:
+        lines.append(
+            f"An Albumentations step may flip or turn {listed(check.opaque)}, which have swaps. Guard them."
+        )
+    if check.unjudged:
+        lines.append(f"It flips or turns classes that could not be judged: {listed(check.unjudged)}.")
+    if check.unrecognized:
+        shares = sorted(check.unrecognized.items(), key=lambda item: -item[1])
+        names = listed([f"{name} ({100 * share:.3g}%)" for name, share in shares])
+        lines.append(f"It puts some samples where they are not recognized, which may waste them: {names}.")
+    return lines
+
+
+def summary(audit: Audit) -> str:
+    pairs = {f"{a} ↔ {b}": swaps for (a, b), swaps in by_pair(audit.swaps).items()}
+    width = min(40, max(map(len, pairs), default=0))
+    rows = [
+        f"{pair:{width}}  "
+        + ", ".join(f"{swap.pose} ({(swap.forward + swap.back).value:.0%})" for swap in swaps)
+        for pair, swaps in pairs.items()
+    ]
+    lines = [headline(audit), *_indented(rows), basis(audit), *cautions(audit)]
+    if audit.check:
+        lines += [
+            "",
+            check_headline(audit.check),
+            *_indented(wrong_lines(audit.check)),
+            *check_notes(audit.check),
+        ]
+    return "\n".join(lines)
+
+
+def _indented(rows: list[str]) -> list[str]:
+    more = [f"and {len(rows) - _MOST_LINES:,} more"] if len(rows) > _MOST_LINES else []
+    return [f"  {row}" for row in rows[:_MOST_LINES] + more]
+
+
+def _model(audit: Audit) -> str:
+    return "model" if audit.own_model else "probe"

@@ -8,11 +8,16 @@ demo: .venv/.installed-core
 	$(BIN)/augreg preview --config samples/configs/digits.yaml --out out/demo/preview.png --overwrite
 	$(BIN)/augreg study --out out/demo/study --overwrite
 
-# The second run starts from an empty cache, so that every kernel is compiled with its bounds checks.
 test: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(MAKE) -j 2 bounds-native bounds-generic
+
+# From an empty cache, so that every kernel is compiled with its bounds checks: once for this processor, and
+# once for one with narrower vectors and no special instructions.
+bounds-%: .venv/.installed-dev
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
-		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" $(BIN)/pytest -q tests/backends -k "not torch and not cuda and not triton"
+		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" $(if $(filter generic,$*),NUMBA_CPU_NAME=generic) \
+		$(BIN)/pytest -q tests/backends -k "not torch and not cuda and not triton"
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +14,13 @@ import numba
 from filelock import FileLock
 
 # Compiled code allocates nothing, so it needs no reference counts, which are atomic and show in small loops.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+}
 
 
 @functools.cache
@@ -52,4 +59,10 @@ def _compile_alone(compile_or_load: Callable[[Any], Any], folder: str, signature
     """Workers that start together wait for the first of them, and then load what it compiled."""
     # Numba's lock comes first, so that threads can't take the two locks in opposite orders.
     with numba.core.compiler_lock.global_compiler_lock, FileLock(Path(folder) / "compile.lock"):
-        return compile_or_load(signature)
+        collecting = gc.isenabled()
+        gc.disable()  # with torch loaded, collections take a seventh of the compiler's time
+        try:
+            return compile_or_load(signature)
+        finally:
+            if collecting:
+                gc.enable()

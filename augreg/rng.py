@@ -14,6 +14,7 @@ Keys = NDArray[np.uint64]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
+_NUMBERS = (float, int)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -33,11 +34,11 @@ def _derive(keys: Any, words: Any) -> None:
 
 
 @kernel
-def _fill_uniform(out: Any, keys: Any, stream: int, first: int) -> None:
+def _fill_uniform(out: Any, keys: Any, stream: int, first: int, low: float, width: float) -> None:
     for row in range(out.shape[0]):
         for n in range(len(keys)):
             bits = _mix(_mix(keys[n], stream), first + row)
-            out[row, n] = np.int64(bits >> np.uint64(11)) * 2.0**-53
+            out[row, n] = low + width * (np.int64(bits >> np.uint64(11)) * 2.0**-53)
 
 
 def digest(*parts: int | str) -> int:
@@ -65,19 +66,22 @@ class Stream:
     def __len__(self) -> int:
         return len(self._keys)
 
-    def block(self, count: int) -> Floats:
-        """`count` rows of values in 0..1, with a column per sample."""
+    def block(self, count: int, low: float = 0.0, high: float = 1.0) -> Floats:
+        """`count` rows of uniform values, with a column per sample."""
         out = np.empty((count, len(self._keys)))
-        _fill_uniform(out, self._keys, self._stream, self._next)
+        _fill_uniform(out, self._keys, self._stream, self._next, float(low), float(high - low))
         self._next += count
         return out
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0) -> Floats:
+        """Values from `low` to `high`, which are numbers or have a value per sample."""
+        if isinstance(low, _NUMBERS) and isinstance(high, _NUMBERS):
+            return self.block(1, low, high)[0]
         return low + (high - low) * self.block(1)[0]
 
     def integers(self, low: Any, high: Any) -> Ints:
         """Whole numbers from `low` to `high`, both included."""
-        return low + ((high - low + 1) * self.block(1)[0]).astype(np.int64)
+        return low + self.uniform(0, high - low + 1).astype(np.int64)
 
     def note(self, template: str, *values: Any) -> None:
         """Say what was drawn, for captions: `template` is formatted with each sample's `values`."""

@@ -30,7 +30,7 @@ def fold(actions: Iterable[Action], sizes: Sizes, border: int, fill: float) -> t
         effects.clear()
 
     for action in actions:
-        if isinstance(action, Move | Ripple):
+        if isinstance(action, (Move, Ripple)):
             if effects or (motions and isinstance(motions[-1], Move) and motions[-1].ends_warp):
                 close_pass()
             motions.append(action)
@@ -60,10 +60,12 @@ def _program(effects: list[Effect], count: int) -> tuple[np.ndarray, Table]:
     for operation, on, parameters in effects:
         program.append((operation, len(columns)))
         columns += [1 if on is None else on, *parameters]
-    table = np.empty((len(columns), count), np.float32)
+    table = np.empty((count, len(columns)), np.float32)
+    table[:] = [0 if isinstance(column, np.ndarray) else column for column in columns]
     for index, column in enumerate(columns):
-        table[index] = column
-    return np.array(program, np.int32).reshape(-1, 2), np.ascontiguousarray(table.T)
+        if isinstance(column, np.ndarray):
+            table[:, index] = column
+    return np.array(program, np.int32).reshape(-1, 2), table
 
 
 def _either(first: Mix, second: Mix) -> Mix:

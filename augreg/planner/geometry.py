@@ -17,13 +17,12 @@ from augreg.steps.base import Move, Ripple, affine
 
 def to_warp(motions: Sequence[Move | Ripple], source: Sizes, border: int, fill: float) -> Warp:
     count, sizes = len(source), source
-    matrices: Matrices | None = None
-    waves = np.empty((count, 0, 5))
+    product, waves = _entries(affine(count)), np.empty((count, 0, 5))
     for motion in motions:
         if isinstance(motion, Ripple):
             waves = np.concatenate([waves, motion.waves], axis=1)
             continue
-        matrices = motion.matrices if matrices is None else motion.matrices @ matrices
+        _multiply(_entries(motion.matrices), product)
         sizes = motion.sizes
         if waves.size:
             waves = _carry(waves, motion.matrices)
@@ -31,13 +30,26 @@ def to_warp(motions: Sequence[Move | Ripple], source: Sizes, border: int, fill: 
         waves[..., 2] -= (waves[..., :2] * (sizes[:, None, ::-1] - 1) / 2).sum(2)
     geometry = np.empty((count, 12), np.float32)
     table = waves.astype(np.float32, order="C")
-    if not _resolve(
-        affine(count) if matrices is None else np.ascontiguousarray(matrices), table, source, sizes, geometry
-    ):
+    if not _resolve(product, table, source, sizes, geometry):
         raise ValueError(
             "the geometric steps together flatten the image to a line, or give a matrix that is not finite"
         )
     return Warp(geometry, table, sizes, border, fill)
+
+
+def _entries(matrices: Matrices) -> Floats:
+    """As (3, 3, N)."""
+    return np.ascontiguousarray(matrices.transpose(1, 2, 0))
+
+
+@kernel
+def _multiply(left: Any, product: Any) -> None:
+    """product = left @ product. NumPy's matmul takes ten times as long over many small matrices."""
+    for j in range(3):
+        for n in range(product.shape[2]):
+            x, y, z = product[0, j, n], product[1, j, n], product[2, j, n]
+            for i in range(3):
+                product[i, j, n] = left[i, 0, n] * x + left[i, 1, n] * y + left[i, 2, n] * z
 
 
 def _carry(waves: Floats, matrices: Matrices) -> Floats:
@@ -58,8 +70,8 @@ def _snap(value: float, tolerance: float) -> float:
 @kernel
 def _resolve(matrices: Any, waves: Any, sources: Any, sizes: Any, geometry: Any) -> bool:
     """Invert each map into pixel indexes, and choose its filter and path. False if one has no inverse."""
-    for n in range(len(matrices)):
-        m, row = matrices[n], geometry[n]
+    for n in range(len(geometry)):
+        m, row = matrices[:, :, n], geometry[n]
         a, b, c = (
             m[1, 1] * m[2, 2] - m[1, 2] * m[2, 1],
             m[0, 2] * m[2, 1] - m[0, 1] * m[2, 2],

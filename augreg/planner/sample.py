@@ -15,6 +15,7 @@ from augreg.steps.base import Action, GeometricStep, Move, Request
 from augreg.steps.choices import OneOf, Policy
 
 REDRAWS = 8
+_CHOOSERS = (OneOf, Policy)
 
 
 class Draw(NamedTuple):
@@ -50,11 +51,11 @@ def sample(
     pending, blind = list(foreign_sizes or ()), False
     for slot in slots:
         step = slot.step
-        if blind and not (step.turns or isinstance(step, OneOf | Policy)):
+        if blind and not (step.turns or isinstance(step, _CHOOSERS)):
             continue
         draw = _draw(slot, keys, size, slot.gate and picks[slot.gate[0]] == slot.gate[1])
         draws.append(draw)
-        if isinstance(step, OneOf | Policy):
+        if isinstance(step, _CHOOSERS):
             picks[slot.stream] = np.where(draw.request.mask, step.pick(draw.request.rng), -1)
         for action in draw.actions:
             if isinstance(action, Move):

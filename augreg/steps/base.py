@@ -159,13 +159,18 @@ class PixelStep(Step):
 
 def only(on: Bools | None, matrices: Matrices) -> Matrices:
     """`matrices`, with no change for the samples that are not on."""
-    return matrices if on is None else np.where(on[:, None, None], matrices, _IDENTITY)
+    if on is None:
+        return matrices
+    return np.where(on, matrices.transpose(1, 2, 0), _IDENTITY[..., None]).transpose(2, 0, 1)
 
 
 def affine(
-    count: int, xx: Any = 1, xy: Any = 0, yx: Any = 0, yy: Any = 1, x: Any = 0, y: Any = 0
+    count: int, xx: Any = None, xy: Any = None, yx: Any = None, yy: Any = None, x: Any = None, y: Any = None
 ) -> Matrices:
-    entries = np.empty((9, count))
-    entries[0], entries[1], entries[2], entries[3], entries[4], entries[5] = xx, xy, x, yx, yy, y
-    entries[6:8], entries[8] = 0, 1
-    return np.ascontiguousarray(entries.T).reshape(count, 3, 3)
+    """The identity, but for the entries given. Samples lie side by side in memory, where NumPy is fastest."""
+    entries = np.zeros((9, count))
+    entries[::4] = 1
+    for index, entry in enumerate((xx, xy, x, yx, yy, y)):
+        if entry is not None:
+            entries[index] = entry
+    return entries.T.reshape(count, 3, 3)

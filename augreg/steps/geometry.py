@@ -72,7 +72,8 @@ class Rotate(GeometricStep):
     def draw(self, rng: Stream, size: Sizes) -> Matrices:
         degrees = rng.uniform(*around(self.degrees))
         rng.note("rotate {:+.0f}°", degrees)
-        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        radians = degrees * (math.pi / 180)
+        cos, sin = np.cos(radians), np.sin(radians)
         return affine(len(rng), cos, sin, -sin, cos)
 
 

@@ -17,7 +17,7 @@ from augreg.steps.crops import fitting_box
 
 def _keys(rng: Stream) -> Floats:
     """Two keys for the per-pixel hash. 24 bits each pass through a float32 table unharmed."""
-    return np.floor(rng.block(2) * 2**24)
+    return np.floor(rng.block(2, 0, 2**24))
 
 
 @dataclass(frozen=True)

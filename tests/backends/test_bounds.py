@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from augreg.backends.cpu import memory
+from augreg.backends.cpu.vector import LANES
 from augreg.jit import kernel
 
 checked = pytest.mark.skipif(os.environ.get("NUMBA_BOUNDSCHECK") != "1", reason="bounds checks are off")
@@ -28,14 +29,14 @@ def test_canaries_are_caught():
     def wide(pixels, indexes):
         memory.store(indexes, 0, memory.gather_8_bytes(pixels, indexes, 0, 0)[1])
 
-    floats = np.zeros(16, np.float32)
+    floats = np.zeros(LANES + 8, np.float32)
     vector(floats, 8)
-    wide(np.zeros(16, np.uint8), np.full(8, 8, np.int32))
+    wide(np.zeros(16, np.uint8), np.full(LANES, 8, np.int32))
     for call in (
         lambda: plain(floats),
         lambda: vector(floats, 9),
         lambda: vector(floats, -1),
-        lambda: wide(np.zeros(16, np.uint8), np.full(8, 9, np.int32)),
+        lambda: wide(np.zeros(16, np.uint8), np.full(LANES, 9, np.int32)),
     ):
         with pytest.raises(IndexError):
             call()
@@ -57,7 +58,7 @@ def test_images_between_protected_pages():
             [ar.Rotate(180), ar.Scale((0.2, 0.4))], [ar.Tilt(80)], [ar.Elastic()],
         ]
         pipelines = [ar.Pipeline(steps, border=border) for steps in geometries for border in ("constant", "edge")]
-        for shape in itertools.product((1, 2, 9), (1, 2, 3, 8, 17), (1, 3, 4)):
+        for shape in itertools.product((1, 2, 9), (1, 2, 3, 8, 16, 17), (1, 3, 4)):
             size = np.prod(shape)
             for flat in (memory[page : page + size], memory[2 * page - size : 2 * page]):
                 for image in (flat.reshape(shape), torch.from_numpy(flat).view(shape[2], *shape[:2])):

@@ -286,8 +286,9 @@ def test_a_copy_does_not_spread_infinities(apply):
 @pytest.mark.parametrize(
     "geometry", [ar.Rotate(30), ar.RandomResizedCrop(9), ar.Flip(), ar.Scale((0.3, 0.4))]
 )
-def test_layout_changes_no_byte_and_the_input_is_kept(run_on, layout, geometry):
-    images = pixels((3, 13, 11, 3))
+@pytest.mark.parametrize("width", [5, 11, 21])
+def test_layout_changes_no_byte_and_the_input_is_kept(run_on, layout, geometry, width):
+    images = pixels((3, 13, width, 3))
     steps = [geometry, ar.ColorJitter(0.3, 0.3, sharpness=0.3), ar.GaussianNoise(0.1)]
     assert torch.equal(
         run_on(LAYOUTS[layout](images), steps=steps, seed=0), run_on(images.copy(), steps=steps, seed=0)

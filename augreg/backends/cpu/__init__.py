@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from augreg.backends.cpu.filters import apply_filter, mix
-from augreg.backends.cpu.render import render
+from augreg.backends.cpu.render import aligned, render
 
 __all__ = ["adopt", "apply_filter", "as_tensor", "empty", "mix", "pieces", "render"]
 
@@ -34,7 +34,7 @@ def as_tensor(images: NDArray[np.float32]) -> torch.Tensor:
 
 def empty(shape: tuple[int, ...], like: Any, shared: bool = False) -> NDArray[np.float32]:
     if not shared:
-        return np.empty(shape, np.float32)
+        return aligned(math.prod(shape)).reshape(shape)
     # As torch's own collate does, so that a worker need not copy the batch to hand it over.
     return torch.empty(0).set_(torch.UntypedStorage._new_shared(4 * math.prod(shape))).view(shape).numpy()
 

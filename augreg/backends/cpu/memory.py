@@ -1,10 +1,11 @@
 """Vector loads and stores on flat arrays. With NUMBA_BOUNDSCHECK=1 each one checks its whole width.
 
-A block is 8 rows of 8 lanes in one vector of 64. Loads convert integer pixels to float32, without scaling.
+A block is a square of LANES rows in one long vector. Loads convert integer pixels to float32, without scaling.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -39,10 +40,11 @@ class _Array:
     def word(self, at: Any, bits: int) -> Any:
         return self.builder.load(self._pointer(at, bits // self.dtype.bitwidth, ir.IntType(bits)), align=1)
 
+    def stored(self, at: Any, lanes: int) -> Any:
+        return self.builder.load(self._pointer(at, lanes, ir.VectorType(self.element, lanes)), align=1)
+
     def vector(self, at: Any, lanes: int) -> Any:
-        return self.widen(
-            self.builder.load(self._pointer(at, lanes, ir.VectorType(self.element, lanes)), align=1)
-        )
+        return self.widen(self.stored(at, lanes))
 
     def widen(self, vector: Any) -> Any:
         if self.dtype in (types.float32, types.int32):
@@ -54,7 +56,7 @@ class _Array:
         return self.context.get_dummy_value()
 
     def positions(self, at: Any, offset: Any) -> list[Any]:
-        """Eight indexes from this array, each plus `offset`."""
+        """LANES indexes from this array, each plus `offset`."""
         return [self.builder.add(self.builder.sext(self.scalar(at, n), _I64), offset) for n in range(LANES)]
 
 
@@ -102,6 +104,18 @@ load, load_wide = _loader(LANES), _loader(WIDE)
 
 
 @intrinsic
+def load_rgb(typing: Any, array: Any, at: Any) -> Any:
+    """Three vectors, from pixels whose channels lie side by side."""
+
+    def emit(builder: Any, array: _Array, at: Any) -> Any:
+        pixels = array.stored(at, 3 * LANES)
+        planes = [shuffle(builder, pixels, pixels, range(channel, 3 * LANES, 3)) for channel in range(3)]
+        return cgutils.pack_array(builder, list(map(array.widen, planes)))
+
+    return _define(types.UniTuple(_FLOATS, 3), (array, at), emit)
+
+
+@intrinsic
 def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     assert array.dtype == vector.dtype
     return _define(
@@ -111,7 +125,7 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
 
 @intrinsic
 def gather(typing: Any, array: Any, indexes: Any, at: Any, offset: Any) -> Any:
-    """array[indexes[at : at + 8] + offset]. Indexes come from memory, which beats extracting lanes."""
+    """array[indexes[at : at + LANES] + offset]. Indexes come from memory, which beats extracting lanes."""
 
     def emit(builder: Any, array: _Array, indexes: _Array, at: Any, offset: Any) -> Any:
         return array.widen(_pack(builder, [array.scalar(index) for index in indexes.positions(at, offset)]))
@@ -122,21 +136,21 @@ def gather(typing: Any, array: Any, indexes: Any, at: Any, offset: Any) -> Any:
 def _word_gatherer(bits: int) -> Any:
     def emit(builder: Any, array: _Array, indexes: _Array, at: Any, offset: Any) -> Any:
         words = _pack(builder, [array.word(index, bits) for index in indexes.positions(at, offset)])
-        if bits < 64:
-            return builder.zext(words, _INTS.llvm)
+        if bits == 32:
+            return words
         halves = builder.bitcast(words, ir.VectorType(_I32, 2 * LANES))
         return cgutils.pack_array(
             builder, [shuffle(builder, halves, halves, range(n, 2 * LANES, 2)) for n in (0, 1)]
         )
 
     def define(typing: Any, array: Any, indexes: Any, at: Any, offset: Any) -> Any:
-        return _define(_INTS if bits < 64 else types.UniTuple(_INTS, 2), (array, indexes, at, offset), emit)
+        return _define(_INTS if bits == 32 else types.UniTuple(_INTS, 2), (array, indexes, at, offset), emit)
 
     return intrinsic(define)
 
 
 # Like `gather`, but each lane gets the bytes that start there. Eight bytes come as a low and a high vector.
-gather_2_bytes, gather_4_bytes, gather_8_bytes = map(_word_gatherer, (16, 32, 64))
+gather_4_bytes, gather_8_bytes = map(_word_gatherer, (32, 64))
 
 
 @intrinsic
@@ -159,24 +173,30 @@ def spread(typing: Any, array: Any, at: Any) -> Any:
     return _define(_BLOCK, (array, at), emit)
 
 
+def _transposition() -> Iterator[tuple[int, list[int], list[int]]]:
+    """Rounds that swap ever larger squares between pairs of rows, each in a shuffle that processors have."""
+    for distance, picks in ((1, (0, LANES, 1, LANES + 1)), (2, (0, 1, LANES, LANES + 1))):
+        low = [start + pick for start in range(0, LANES, 4) for pick in picks]
+        yield distance, low, [pick + 2 for pick in low]
+    for distance in (4, 8)[: LANES // 8]:
+        low = [LANES + lane - distance if lane & distance else lane for lane in range(LANES)]
+        yield distance, low, [pick + distance for pick in low]
+
+
 @intrinsic
 def store_transposed(typing: Any, array: Any, at: Any, stride: Any, block: Any) -> Any:
     """Store column n of the block at `at + n * stride`."""
 
     def emit(builder: Any, array: _Array, at: Any, stride: Any, block: Any) -> Any:
         rows = _rows(builder, block)
-        # Three rounds that swap ever larger squares, each in a shuffle that AVX and NEON have.
-        for distance, low, high in (
-            (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
-            (2, [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
-            (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
-        ):
+        for distance, low, high in _transposition():
             for n in range(LANES):
                 if not n & distance:
                     pair = rows[n], rows[n + distance]
                     rows[n], rows[n + distance] = shuffle(builder, *pair, low), shuffle(builder, *pair, high)
-        # In order, because with a stride under 8 each store overwrites the end of the one before.
-        for column, place in enumerate((0, 2, 1, 3, 4, 6, 5, 7)):
+        # In order, because with a stride under LANES each store overwrites the end of the one before.
+        for column in range(LANES):
+            place = column - column % 4 + (0, 2, 1, 3)[column % 4]
             done = array.store(builder.add(at, builder.mul(stride, _I64(column))), rows[place])
         return done
 

@@ -94,14 +94,20 @@ def _across_channels(tile: Tile, operation: int, amount: float) -> None:
         store(values, 2 * stride + at, clamp(blue, 0, 1))
 
 
+@inlined
+def terms(row: Any, column: int, channel: int) -> tuple[float, float]:
+    """Normalize's scale and offset."""
+    pair = column + 1 + (2 * channel if row[column] > 1 else 0)
+    return row[pair], row[pair + 1]
+
+
 @helper
 def _each_channel(tile: Tile, operation: int, row: Any, column: int, mean: float) -> None:
     values, count, amount = tile.values, tile.rows * tile.width, row[column]
     for channel in range(tile.channels):
         plane = channel * tile.stride
         if operation == plan.NORMALIZE:
-            pair = column + 1 + (2 * channel if amount > 1 else 0)
-            scale, offset = row[pair], row[pair + 1]
+            scale, offset = terms(row, column, channel)
             for at in range(plane, plane + count, WIDE):
                 store(values, at, load_wide(values, at) * scale + offset)
         elif operation <= plan.CONTRAST:

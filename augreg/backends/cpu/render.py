@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from typing import Any
 
@@ -10,15 +11,18 @@ from numpy.typing import NDArray
 
 from augreg import plan
 from augreg.backends.cpu import points, warp
+from augreg.backends.cpu.copying import can_copy, copy
 from augreg.backends.cpu.memory import load, store
 from augreg.backends.cpu.records import Layout, Tile
 from augreg.backends.cpu.resize import resize, windows
-from augreg.backends.cpu.vector import LANES, WIDE
+from augreg.backends.cpu.vector import LANES, WIDE, lane_of, zeros
 from augreg.jit import helper, kernel
 from augreg.plan import Pass
 
 _TILE_PIXELS = 1024  # with its coordinates, an RGB tile then fits a 32 KiB cache
+_MOST_PAIRED = 2**20
 _IN_PLACE = -1
+_SAME = (np.float32(1), np.float32(-0.0))  # the scale and offset that change no bit
 _WHITE = {1: 255.0, 2: 65535.0, 4: 1.0}
 _NO_SOURCE = np.zeros((1, 1, 1, 1), np.uint8)
 _NO_WARP = plan.Warp(
@@ -34,18 +38,32 @@ def render(stage: Pass, images: NDArray[Any] | None, out: NDArray[np.float32]) -
     source_height, source_width = (1, 1) if images is None else images.shape[2:]
     rows = max(_TILE_PIXELS // width, 1)
     # The slack also keeps the planes from being 4 KiB apart, where they would evict each other.
-    stride = (-(-rows // LANES) * LANES * width + 2 * WIDE + 15) // 16 * 16
+    stride = whole(rows) * width + 2 * WIDE
     taps = math.ceil(2 * geometry[:, plan.RADIUS_X : plan.PATH].max(initial=1))
     across, down = (
-        (min(taps, source_width) + 1) * (width + LANES),
-        (min(taps, source_height) + 1) * (rows + LANES),
+        (min(taps, source_width) + 1) * whole(width),
+        (min(taps, source_height) + 1) * whole(rows),
     )
-    floats = np.empty((channels + 3) * stride + across + down + steps[0] * LANES, np.float32)
+    scratch = aligned((channels + 5) * stride + across + down + steps[0] * LANES)
+    # Pairing a source much larger than the output would cost more than it saves.
+    paired = flat.itemsize == steps[1] == 1 and flat.shape[1] <= min(4 * out[0].size, _MOST_PAIRED)
     _render(
         flat, source_height, source_width, *steps, _WHITE[flat.itemsize], border, fill, geometry, waves,
         stage.program, stage.table, out.reshape(len(out), -1), channels, height, width,
-        rows, stride, across, down, floats, np.empty(2 * stride, np.int32),
+        rows, stride, across, down, scratch, np.empty(flat.shape[1] * paired, np.uint16),
     )  # fmt: skip
+
+
+def aligned(count: int) -> NDArray[np.float32]:
+    """Room that starts on a cache line. NumPy's doesn't, so that every wide store would touch two."""
+    room = np.empty(count + 15, np.float32)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(room)) % 64 // 4
+    return room[start : start + count]
+
+
+def whole(count: int) -> int:
+    """Rounded up to whole vectors."""
+    return -(-count // LANES) * LANES
 
 
 def _flatten(images: NDArray[Any]) -> tuple[NDArray[Any], tuple[int, int, int]]:
@@ -62,13 +80,13 @@ def _flatten(images: NDArray[Any]) -> tuple[NDArray[Any], tuple[int, int, int]]:
 
 
 @helper
-def _move(source: Any, start: int, target: Any, to: int, count: int) -> None:
-    """Copy exactly `count` values: past them lies another plane, or another thread's image."""
+def _move(source: Any, start: int, target: Any, to: int, count: int, scale: float, offset: float) -> None:
+    """Scale and copy exactly `count` values: past them lies another plane, or another thread's image."""
     whole = count - count % LANES
     for at in range(0, whole, LANES):
-        store(target, to + at, load(source, start + at))
+        store(target, to + at, load(source, start + at) * scale + offset)
     for at in range(whole, count):
-        target[to + at] = source[start + at]
+        target[to + at] = lane_of((zeros(LANES) + source[start + at]) * scale + offset, 0)
 
 
 @kernel
@@ -76,20 +94,28 @@ def _render(
     images: Any, source_height: int, source_width: int, row_step: int, column_step: int, channel_step: int,
     white: float, border: int, fill: float, geometry: Any, waves: Any,
     program: Any, table: Any, out: Any, channels: int, height: int, width: int,
-    rows: int, stride: int, across_size: int, down_size: int, floats: Any, indexes: Any,
+    rows: int, stride: int, across_size: int, down_size: int, scratch: Any, pairs: Any,
 ) -> None:  # fmt: skip
     source = Layout(
         source_height, source_width, channels, row_step, column_step, channel_step, white, border, fill
     )
-    tables = (channels + 3) * stride
+    indexes, floats, tables = (
+        scratch[: 2 * stride].view(np.int32),
+        scratch[2 * stride :],
+        (channels + 3) * stride,
+    )
     values, places = floats[: channels * stride], floats[channels * stride : tables]
     across_weights, rest = floats[tables : tables + across_size], floats[tables + across_size :]
     down_weights, columns = rest[:down_size], rest[down_size:]
+    # A closing Normalize costs nothing as part of the final store.
+    last = len(program) - (len(program) > 0 and program[-1, 0] == plan.NORMALIZE)
 
     for n in range(len(out)):
         path = int(geometry[n, plan.PATH]) if len(geometry) else _IN_PLACE
-        if (path == plan.RESIZE and row_step < LANES) or (
-            path == plan.BILINEAR and min(source[0], source[1]) < 2
+        if (
+            (path == plan.COPY and not can_copy(geometry[n], source))
+            or (path == plan.RESIZE and source_width < LANES)
+            or (path == plan.BILINEAR and min(source_height, source_width) < 2)
         ):
             path = plan.FILTERED
         tile_rows = -(-rows // LANES) * LANES if path == plan.RESIZE else rows
@@ -99,6 +125,8 @@ def _render(
                 row[0], row[2], row[plan.RADIUS_X], source_width, border, np.int64(0), width,
                 column_step * LANES, np.float64(1), indexes[:stride], across_weights,
             )  # fmt: skip
+        elif path == plan.BILINEAR:
+            warp.pair_rows(images[n], source, pairs)
 
         # Contrast needs the mean of all that came before it, so it starts another sweep over the image.
         start, stop, mean, result = 0, -1, 0.0, out[n]
@@ -114,26 +142,27 @@ def _render(
                 count = tile.rows * width
                 if path == _IN_PLACE:
                     for c in range(channels):
-                        _move(result, (c * height + top) * width, values, c * stride, count)
+                        _move(result, (c * height + top) * width, values, c * stride, count, *_SAME)
                 elif path == plan.RESIZE:
                     down = windows(
                         row[4], row[5], row[plan.RADIUS_Y], source_height, border, top, tile.rows,
                         row_step, 1 / white, indexes[stride:], down_weights,
                     )  # fmt: skip
                     resize(images[n], source, tile, across, down, columns)
+                elif path == plan.COPY:
+                    copy(images[n], source, tile, geometry[n], places, indexes)
                 else:
-                    warp.locate(geometry[n], waves[n], source, tile, places)
-                    if path == plan.COPY:
-                        warp.copy(images[n], source, tile, places, indexes)
-                    elif path == plan.BILINEAR:
-                        warp.bilinear(images[n], source, tile, places, indexes)
+                    warp.locate(geometry[n], waves[n], source, tile, places, indexes, path == plan.BILINEAR)
+                    if path == plan.BILINEAR:
+                        warp.bilinear(images[n], source, tile, places, indexes, pairs)
                     else:
                         warp.filtered(images[n], source, tile, places, indexes, geometry[n])
-                for k in range(start, stop):
+                for k in range(start, min(stop, last)):
                     if table[n, program[k, 1]]:
                         points.apply(tile, program[k, 0], table[n], program[k, 1] + 1, mean)
                 if stop < len(program):
                     luma += points.luma_sum(tile)
                 for c in range(channels):
-                    _move(values, c * stride, result, (c * height + top) * width, count)
+                    terms = points.terms(table[n], program[last, 1] + 1, c) if stop > last else _SAME
+                    _move(values, c * stride, result, (c * height + top) * width, count, *terms)
             start, mean, path = stop, luma / (height * width), _IN_PLACE

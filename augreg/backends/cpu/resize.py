@@ -1,7 +1,7 @@
 """Fill a tile through an axis-aligned map, with a separable filter.
 
-Eight output rows are made at a time. Filtering down the columns reads the source in order, and the result is
-stored transposed, so that filtering along the rows is the same loop again, for any number of channels.
+As many output rows as a vector has lanes are made at a time. Filtering down the columns reads the source in
+order, and the result is stored transposed, so that filtering along the rows is the same loop again.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from augreg.jit import helper, inlined
 
 
 class Axis(NamedTuple):
-    """The filter windows of a run of outputs. Each group of eight has its cover, then its weights by tap."""
+    """The filter windows of a run of outputs. Each vector of them has its cover, then its weights by tap."""
 
     starts: Any
     weights: Any
@@ -63,7 +63,7 @@ def _filter(values: Any, axis: Axis, at: int, offset: int, step: int) -> Any:
 
 @helper
 def resize(image: Any, source: Layout, tile: Tile, across: Axis, down: Axis, columns: Any) -> None:
-    """For a source whose rows hold at least eight values."""
+    """For a source that is at least a vector wide."""
     group, width = source.column_step, tile.width
     for line in range(0, tile.rows, LANES):
         for plane in range(source.channels // group):

@@ -1,7 +1,8 @@
 """A SIMD vector type for Numba, so that kernels don't depend on what LLVM chooses to vectorize.
 
 A vector holds float32 or int32 lanes. A scalar operand is converted to the lanes' type, so a Python literal
-can't widen a loop to 64 bits. LLVM splits a vector into whatever registers the processor has.
+can't widen a loop to 64 bits. A vector has 16 lanes with AVX-512 and 8 elsewhere, and LLVM splits it into
+whatever registers the processor has.
 """
 
 from __future__ import annotations
@@ -12,12 +13,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 8
-WIDE = 32  # for long chains of dependent operations, which need several registers in flight
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512bw" in _FEATURES else 8
+WIDE = 4 * LANES  # for long chains of dependent operations, which need several registers in flight
 
 _I32 = ir.IntType(32)
 
@@ -183,6 +186,24 @@ def count_up(typing: Any, lanes: Any) -> Any:
 @intrinsic
 def lane_of(typing: Any, a: Any, index: Any) -> Any:
     return a.dtype(a, index), lambda context, builder, signature, values: builder.extract_element(*values)
+
+
+@intrinsic
+def permute(typing: Any, a: Any, picks: Any) -> Any:
+    """a[picks]. x86 has an instruction for it, which LLVM uses only when asked by name."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if LANES == 16 or "+avx2" in _FEATURES:
+            name = "llvm.x86.avx512.permvar.sf.512" if LANES == 16 else "llvm.x86.avx2.permps"
+            kind = ir.FunctionType(a.llvm, [a.llvm, picks.llvm])
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+        result = values[0]
+        for lane in map(_I32, range(a.lanes)):
+            picked = builder.extract_element(values[0], builder.extract_element(values[1], lane))
+            result = builder.insert_element(result, picked, lane)
+        return result
+
+    return a(a, picks), lower
 
 
 @intrinsic

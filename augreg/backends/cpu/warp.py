@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from augreg.backends.cpu.memory import gather, gather_2_bytes, gather_4_bytes, gather_8_bytes, load, store
+from augreg.backends.cpu.memory import gather, gather_4_bytes, gather_8_bytes, load, store
 from augreg.backends.cpu.records import Layout, Tile
 from augreg.backends.cpu.vector import (
     LANES,
@@ -28,20 +28,22 @@ from augreg.backends.cpu.vector import (
     zeros,
 )
 from augreg.jit import helper, inlined
-from augreg.plan import CONSTANT, RADIUS_X, RADIUS_Y, REFLECT
+from augreg.plan import CONSTANT, COPY, PATH, RADIUS_X, RADIUS_Y, REFLECT
 
 # The series of cos(2πt) in t², which is within 1e-5 for |t| up to a half.
 _COSINE = tuple((-1) ** k * (2 * math.pi) ** (2 * k) / math.factorial(2 * k) for k in range(7, -1, -1))
 
 
 @inlined
-def bring_inside(u: Any, size: int, border: int) -> tuple[Any, Any]:
-    """A coordinate that lies in the source, and its cover.
+def _cover(u: Any, size: int) -> Any:
+    """The border fades in over the half pixel outside the source, so that no rounding can flip a pixel."""
+    return clamp((size + 1) - 2 * absolute(u - np.float32(0.5) * np.float32(size - 1)), 0, 1)
 
-    The border fades in over the half pixel outside the source, so that no rounding can flip a pixel.
-    """
-    middle = np.float32(0.5) * np.float32(size - 1)
-    cover = clamp((size + 1) - 2 * absolute(u - middle), 0, 1)
+
+@inlined
+def bring_inside(u: Any, size: int, border: int) -> tuple[Any, Any]:
+    """A coordinate that lies in the source, and its cover."""
+    cover = _cover(u, size)
     inside = clamp(u, -0.5, size - 0.5)
     if border == CONSTANT:
         return inside, cover
@@ -59,36 +61,60 @@ def first_tap(u: Any, radius: float, taps: int, size: int) -> Any:
 
 
 @helper
-def locate(row: Any, waves: Any, source: Layout, tile: Tile, places: Any) -> None:
+def locate(row: Any, waves: Any, source: Layout, tile: Tile, places: Any, indexes: Any, split: bool) -> None:
+    """With `split`, a place is stored as the index of its upper left neighbor and the fractions beyond that."""
     a, b, c, d, e, f, g, h, i = row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8]
-    projective = g != 0 or h != 0
+    plain = g == 0 and h == 0 and len(waves) == 0 and source.border == CONSTANT
     for line in range(tile.rows):
         # The last vector of a row spills into the next row, which then overwrites it.
-        for column in range(0, tile.width, LANES):
-            x, y = to_float(count_up(LANES) + column), zeros(LANES) + (tile.top + line)
-            x0, y0 = x, y
+        x0, y0 = to_float(count_up(LANES)), zeros(LANES) + (tile.top + line)
+        first = line * tile.width
+        if plain and split:  # the usual case, in a loop with no branch
+            u0, v0 = y0 * b + c, y0 * e + f
+            for at in range(first, first + tile.width, LANES):
+                u, v = x0 * a + u0, x0 * d + v0
+                store(places, 2 * tile.stride + at, _cover(u, source.width) * _cover(v, source.height))
+                _split(u, v, source, tile.stride, places, indexes, at)
+                x0 += LANES
+            continue
+        for at in range(first, first + tile.width, LANES):
+            x, y = x0, y0
             for k in range(len(waves)):
                 turns = x0 * waves[k, 0] + (y0 * waves[k, 1] + waves[k, 2])
                 turns -= floor(turns + 0.5)
                 wave = polynomial(turns * turns, _COSINE)
                 x, y = x + wave * waves[k, 3], y + wave * waves[k, 4]
             u, v = x * a + (y * b + c), x * d + (y * e + f)
-            if projective:
+            if g != 0 or h != 0:
                 depth = maximum(x * g + (y * h + i), 1e-6)
                 u, v = u / depth, v / depth
             u, cover_x = bring_inside(u, source.width, source.border)
             v, cover_y = bring_inside(v, source.height, source.border)
-            at = line * tile.width + column
-            store(places, at, u)
-            store(places, tile.stride + at, v)
             store(places, 2 * tile.stride + at, cover_x * cover_y)
+            if split:
+                _split(u, v, source, tile.stride, places, indexes, at)
+            else:
+                store(places, at, u)
+                store(places, tile.stride + at, v)
+            x0 += LANES
+    end = tile.rows * tile.width
+    store(indexes, end, to_int(zeros(LANES)))
     for plane in range(3):
-        store(places, plane * tile.stride + tile.rows * tile.width, zeros(LANES))
+        store(places, plane * tile.stride + end, zeros(LANES))
+
+
+@inlined
+def _split(u: Any, v: Any, source: Layout, stride: int, places: Any, indexes: Any, at: int) -> None:
+    u, v = clamp(u, 0, source.width - 1), clamp(v, 0, source.height - 1)
+    left, top = minimum(to_int(u), source.width - 2), minimum(to_int(v), source.height - 2)
+    store(indexes, at, left * source.column_step + top * source.row_step)
+    store(places, at, u - to_float(left))
+    store(places, stride + at, v - to_float(top))
 
 
 @inlined
 def _is_packed_rgb(image: Any, source: Layout) -> bool:
-    return image.itemsize == 1 and source.channels == 3 and source.channel_step == 1 and len(image) > 3
+    return image.itemsize == 1 and source.channels == 3 and source.channel_step == 1
 
 
 @inlined
@@ -102,48 +128,18 @@ def _lerp(a: Any, b: Any, fraction: Any) -> Any:
 
 
 @helper
-def copy(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any) -> None:
-    """Every place is a whole pixel. Division, unlike a reciprocal, gives exactly value / 255."""
-    count, stride, out = tile.rows * tile.width, tile.stride, tile.values
-    packed = _is_packed_rgb(image, source)
-    for at in range(0, count, LANES):
-        index = (
-            to_int(load(places, at)) * source.column_step
-            + to_int(load(places, stride + at)) * source.row_step
-        )
-        if packed:
-            # Four bytes from the last pixel would pass the end, so that load starts early and is shifted.
-            safe = minimum(index, len(image) - 4)
-            store(indexes, stride + at, (index - safe) << 3)
-            index = safe
-        store(indexes, at, index)
-    if packed:
-        for at in range(0, count, LANES):
-            words = gather_4_bytes(image, indexes, at, 0) >> load(indexes, stride + at)
-            inside = load(places, 2 * stride + at) > 0
-            for c in range(3):
-                store(out, c * stride + at, where(inside, _byte(words, c) / source.white, source.fill))
-        return
-    for c in range(source.channels):
-        for at in range(0, count, LANES):
-            value = gather(image, indexes, at, c * source.channel_step) / source.white
-            store(out, c * stride + at, where(load(places, 2 * stride + at) > 0, value, source.fill))
+def pair_rows(image: Any, source: Layout, pairs: Any) -> None:
+    """Put each byte of a planar image beside the one below it, so that one load holds four neighbors."""
+    below = image[source.row_step :]
+    for at in range(min(len(pairs), len(below))):
+        pairs[at] = np.uint16(image[at]) | (np.uint16(below[at]) << 8)
 
 
 @helper
-def bilinear(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any) -> None:
-    """For a source of at least 2×2, where every place has four neighbors."""
+def bilinear(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any, pairs: Any) -> None:
+    """For a source of at least 2×2, where every place has four neighbors. `pairs` may be empty."""
     count, stride, out = tile.rows * tile.width, tile.stride, tile.values
     right, down, scale = source.column_step, source.row_step, np.float32(1 / source.white)
-    for at in range(0, count, LANES):
-        u, v = (
-            clamp(load(places, at), 0, source.width - 1),
-            clamp(load(places, stride + at), 0, source.height - 1),
-        )
-        left, top = minimum(to_int(u), source.width - 2), minimum(to_int(v), source.height - 2)
-        store(indexes, at, left * right + top * down)
-        store(places, at, u - to_float(left))
-        store(places, stride + at, v - to_float(top))
     if _is_packed_rgb(image, source):
         for at in range(0, count, LANES):
             # One load holds two pixels and two spare bytes. They lie after the upper pair and before the
@@ -163,12 +159,10 @@ def bilinear(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any) 
         first = channel * source.channel_step
         for at in range(0, count, LANES):
             fx, fy, cover = load(places, at), load(places, stride + at), load(places, 2 * stride + at)
-            if image.itemsize == 1 and right == 1:
-                a, c = (
-                    gather_2_bytes(image, indexes, at, first),
-                    gather_2_bytes(image, indexes, at, first + down),
-                )
-                upper, lower = _lerp(_byte(a, 0), _byte(a, 1), fx), _lerp(_byte(c, 0), _byte(c, 1), fx)
+            if len(pairs):
+                words = gather_4_bytes(pairs, indexes, at, first)
+                upper = _lerp(_byte(words, 0), _byte(words, 2), fx)
+                lower = _lerp(_byte(words, 1), _byte(words, 3), fx)
             else:
                 upper = _lerp(
                     gather(image, indexes, at, first), gather(image, indexes, at, first + right), fx
@@ -187,7 +181,9 @@ def filtered(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any, 
     stride, out = tile.stride, tile.values
     radius_x, radius_y = row[RADIUS_X], row[RADIUS_Y]
     taps_x, taps_y = min(math.ceil(2 * radius_x), source.width), min(math.ceil(2 * radius_y), source.height)
-    packed = _is_packed_rgb(image, source)
+    if row[PATH] == COPY:  # a tap of no weight would still spread an infinity
+        taps_x = taps_y = 1
+    packed = _is_packed_rgb(image, source) and taps_x * taps_y > 1
     for at in range(0, tile.rows * tile.width, LANES):
         u, v, cover = load(places, at), load(places, stride + at), load(places, 2 * stride + at)
         left, top = (
@@ -212,8 +208,8 @@ def filtered(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any, 
                     red += weight * _byte(words, 0)
                     green += weight * _byte(words, 1)
                     blue += weight * _byte(words, 2)
-            gain, rest = cover / (weights * source.white), (1 - cover) * source.fill
-            store(out, channel * stride + at, red * gain + rest)
+            whole, rest = weights * source.white, (1 - cover) * source.fill
+            store(out, channel * stride + at, where(cover > 0, red / whole * cover + rest, rest))
             if packed:
-                store(out, stride + at, green * gain + rest)
-                store(out, 2 * stride + at, blue * gain + rest)
+                store(out, stride + at, green / whole * cover + rest)
+                store(out, 2 * stride + at, blue / whole * cover + rest)

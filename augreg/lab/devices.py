@@ -40,10 +40,15 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             yield
-    else:
+        return
+    # Some of cuDNN's convolutions add in another order on each call, and a seed would not repeat.
+    before, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
+    try:
         with torch.random.fork_rng(range(torch.accelerator.device_count()), device_type=device.type):
             torch.manual_seed(seed)
             yield
+    finally:
+        torch.backends.cudnn.deterministic = before
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from augreg.data.loader import DataLoader
+from augreg.lab import devices
 from augreg.lab.metrics import evaluate, weight_statistics
 from augreg.lab.recipe import Recipe
 from augreg.lab.sizing import input_shape
@@ -17,22 +18,22 @@ from augreg.lab.trainer import Run, train
 
 Record = dict[str, Any]  # plain JSON values
 
-_SAMPLE = 2000  # images, for the measures that need not be exact
+_SAMPLE = 2000  # training images that measure the training error
 
 
 def rehearse(recipe: Recipe, splits: Splits) -> None:
     """Raise now what would otherwise end a run later. It also compiles the kernels once, for all workers."""
     if recipe.training.patience and splits.val is None:
         raise ValueError("early stopping needs validation images, and none are left. Lower --train-size")
-    pipeline = recipe.make_pipeline(splits.classes, 0)
-    shapes = {
-        tuple(
-            next(iter(DataLoader(sample(split, 16), pipeline, train=name == "train", batch_size=16)))[
-                0
-            ].shape[1:]
+    batch_size = min(recipe.training.batch_size, len(splits.train)) // devices.world_size()
+    if recipe.model.batch_norm and batch_size == 1:
+        raise ValueError(
+            "batch norm can't learn from one image at a time. Raise batch_size, or set 'batch_norm: false'"
         )
-        for name, split in splits.present().items()
-    }
+    pipeline, shapes = recipe.make_pipeline(splits.classes, 0), set()
+    for name, split in splits.present().items():
+        images, _ = next(iter(DataLoader(sample(split, 16), pipeline, train=name == "train", batch_size=16)))
+        shapes.add(tuple(images.shape[1:]))
     if len(shapes) > 1:
         listed = " and ".join("×".join(map(str, shape)) for shape in sorted(shapes))
         raise ValueError(
@@ -85,7 +86,7 @@ def final_record(
         "train_error": evaluate(model, sample(splits.train, _SAMPLE), pipeline, device).error,
         "ece": test.calibration_error,
         "confidence": float(test.confidences.mean()),
-        "noisy_error": evaluate(model, sample(splits.test, _SAMPLE), pipeline, device, noise).error,
+        "noisy_error": evaluate(model, splits.test, pipeline, device, noise).error,
         **weight_statistics(model),
         "predictions": test.predictions.tolist(),
     }

@@ -16,6 +16,7 @@ Shape = tuple[int, int, int]  # channels, height, width
 
 MAX_PARAMETERS = 100_000_000
 _LARGEST_GRID = 4
+_HEAD_FEATURES = 64
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class ModelSpec:
         flag("multiplicative_noise", self.multiplicative_noise)
 
     @property
-    def architecture(self) -> tuple[str, int, int, bool]:
+    def architecture(self) -> tuple[Literal["cnn", "mlp"], int, int, bool]:
         """What sets the model's capacity, as opposed to how it is regularized."""
         return self.kind, self.width, self.depth, self.batch_norm
 
@@ -99,7 +100,9 @@ class SmallCNN(nn.Module):
         return maps.flatten(1)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.features(images))
+        features = self.features(images)
+        # Unscaled, a head on many features takes such long steps that the loss leaps about.
+        return self.head(features) * min(1, _HEAD_FEATURES / features.shape[1]) ** 0.5
 
 
 class MLP(nn.Sequential):

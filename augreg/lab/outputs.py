@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,12 @@ def claimed(folder: Path) -> Iterator[None]:
     except Timeout:
         raise OSError(f"another run is writing to {folder}. Wait for it, or choose another --out") from None
     try:
+        for leftover in folder.glob(".partial-*"):  # of a run that was killed as it wrote
+            leftover.unlink()
         yield
     finally:
+        with suppress(OSError):  # Windows refuses, and removes it on release
+            Path(lock.lock_file).unlink()
         lock.release()
 
 

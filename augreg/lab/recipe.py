@@ -83,6 +83,12 @@ class Recipe:
     def with_training(self, **changes: Any) -> Recipe:
         return replace(self, training=replace(self.training, **changes))
 
+    def with_length(self, steps: int | None, images: int) -> Recipe:
+        """`steps` if given, or else the recipe's own number, or else one that suits `images` images."""
+        return replace(
+            self, training=replace(self.training, steps=steps or self.training.steps).sized(images)
+        )
+
     def with_steps(self, steps: Sequence[Any]) -> Recipe:
         """More steps after the recipe's own, but before its Normalize, where pixels are still in 0..1."""
         own = self.pipeline.steps

@@ -39,7 +39,6 @@ def run_training(
 ) -> Record | None:
     """The contents of metrics.json. Under torchrun only the first process writes, and the others get None."""
     recipe = Recipe.from_config(config.read(config_path)) if config_path else Recipe()
-    recipe = recipe.with_training(steps=steps or recipe.training.steps)
     seed = (recipe.pipeline.seed or 0) if seed is None else seed
     with ExitStack() as stack:
         place = stack.enter_context(devices.process_group(device))
@@ -52,7 +51,7 @@ def run_training(
         look = defaults.Appearance.of(splits, recipe)
         if config_path is None:
             recipe = defaults.with_everything(recipe, look)
-        recipe = recipe.with_pipeline(seed=seed)
+        recipe = recipe.with_pipeline(seed=seed).with_length(steps, len(splits.train))
         experiment.rehearse(recipe, splits)
         if leads:
             prepare_folder(out, experiment.weight_bytes(recipe, splits))

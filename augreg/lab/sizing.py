@@ -61,10 +61,10 @@ def prepare(splits: Splits, recipes: Sequence[Recipe]) -> tuple[Splits, list[Rec
         _check_one_size(recipe, every)
     firsts = [recipe.pipeline.steps[:1] for recipe in recipes]
     shared = firsts[0][0] if firsts[0] and all(first == firsts[0] for first in firsts) else None
-    resize = Pipeline([shared], seed=0) if isinstance(shared, Resize) else None
+    resize = shared if isinstance(shared, Resize) else None
     first = splits.train[0][0]
-    values = every.prod(1).sum() * first.shape[2] if resize is None else resize(first).numel() * len(every)
-    if values * first.itemsize <= MEMORY_BYTES:
+    pixels = (every if resize is None else resize.resized(every)).prod(1).sum()
+    if pixels * first.shape[2] * first.itemsize <= MEMORY_BYTES:
         held = {name: _hold(split, sizes[name], resize) for name, split in splits.present().items()}
         splits = replace(splits, **held)
     return splits, list(recipes)
@@ -107,21 +107,22 @@ def _resized(recipe: Recipe, height: int, width: int) -> Recipe:
     return recipe.with_pipeline(steps=(*steps[:at], Resize((height, width)), *steps[at:]))
 
 
-def _hold(split: Any, sizes: np.ndarray, resize: Pipeline | None) -> Any:
+def _hold(split: Any, sizes: np.ndarray, resize: Resize | None) -> Any:
     if resize is None and isinstance(split, ArrayDataset):
         return split
-    longest = 0 if resize is None else int(np.max(resize.steps[0].size))
+    shrink = Pipeline([] if resize is None else [resize], seed=0)
 
     def load(index: int) -> np.ndarray:
         if resize is None:
             return split[index][0]
         if isinstance(split, ImageFolder):
             # A JPEG decodes faster at a fraction of its size, and loses nothing that the Resize would keep.
-            factor = next((factor for factor in (8, 4, 2) if sizes[index].min() >= 2 * longest * factor), 1)
+            spare = sizes[index].min() / (2 * np.max(resize.size))
+            factor = next((factor for factor in (8, 4, 2) if factor <= spare), 1)
             pixels = read_reduced(split.paths[index], split.mode, factor).pixels
         else:
             pixels = split[index][0]
-        small = resize(pixels).permute(1, 2, 0).numpy()
+        small = shrink(pixels).permute(1, 2, 0).numpy()
         if pixels.dtype.kind == "f":
             return small
         return np.rint(small * np.iinfo(pixels.dtype).max).astype(pixels.dtype)

@@ -65,7 +65,6 @@ def train(
     `seed` sets the initial weights, the batch order and dropout; the pipeline keeps its own seed.
     If torch.distributed is initialized, the processes share each batch.
     """
-    training = training or Training()
     if isinstance(model_factory, nn.Module):
         raise TypeError(
             "model_factory must make a new model, so that a seed decides it. Pass lambda: MyNet()"
@@ -73,6 +72,7 @@ def train(
     for name, dataset in (("train_set", train_set), ("val_set", val_set)):
         if dataset is not None and not len(dataset):
             raise ValueError(f"{name} is empty")
+    training = (training or Training()).sized(len(train_set))
     if training.patience and val_set is None:
         raise ValueError("early stopping needs validation images. Provide some, or leave out the patience")
     trainer = _Trainer(
@@ -107,7 +107,7 @@ class _Trainer:
     def fit(self, train_set: Any) -> Run:
         run, training = Run(self.new_model()), self.training
         stopper = EarlyStopping(run.model, training.patience) if training.patience else None
-        with closing(self.descend(run, train_set, training.steps, training.rate, "Training")) as checks:
+        with closing(self.descend(run, train_set, training.length, training.rate, "Training")) as checks:
             for check in checks:
                 run.curve.append(check)
                 if stopper and check.val_error is not None and stopper.update(check.val_error, check.step):

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from augreg.checks import choice, integer, number
 
 _WARM_UP = 0.2  # share of a one-cycle schedule in which the rate rises
 _CHECKS = 6
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 15, 480, 1500  # where no number of steps is given
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
     """The optimizer, and the regularizers that act through it. Each of those is off by default."""
 
-    steps: int = 480
+    steps: int | None = None
     batch_size: int = 32
     optimizer: Literal["sgd", "adamw"] = "sgd"
     learning_rate: float | None = None
@@ -37,8 +38,8 @@ class Training:
     refit_limit: int | None = None
 
     def __post_init__(self) -> None:
-        whole = {"steps": (1, 10**9), "batch_size": (1, 2**20), "workers": (0, 256)}
-        for name in ("check_every", "patience", "refit_limit"):
+        whole = {"batch_size": (1, 2**20), "workers": (0, 256)}
+        for name in ("steps", "check_every", "patience", "refit_limit"):
             if getattr(self, name) is not None:
                 whole[name] = (1, 10**9)
         for name, (low, high) in whole.items():
@@ -60,9 +61,18 @@ class Training:
         if self.refit_limit is not None and self.refit != "continue":
             raise ValueError("refit_limit applies only with 'refit: continue'. Set that, or leave it out")
 
+    def sized(self, images: int) -> Training:
+        """With a number of steps that suits `images` training images, unless it has one already."""
+        suited = min(max(_EPOCHS * images // self.batch_size, _FEWEST_STEPS), _MOST_STEPS)
+        return replace(self, steps=self.steps or suited)
+
+    @property
+    def length(self) -> int:
+        return self.steps or _FEWEST_STEPS
+
     @property
     def check_interval(self) -> int:
-        return self.check_every or max(1, self.steps // _CHECKS)
+        return self.check_every or max(1, self.length // _CHECKS)
 
     @property
     def peak_rate(self) -> float:
@@ -72,7 +82,7 @@ class Training:
         """The learning rate of `step`, counted from 1."""
         if self.schedule == "constant":
             return self.peak_rate
-        done = (step - 0.5) / self.steps
+        done = (step - 0.5) / self.length
         return self.peak_rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
 
     def unregularized(self) -> Training:

@@ -166,7 +166,7 @@ def test_a_tiny_folder_of_mixed_images_works(study):
         )
     results = study("", "--seeds", 1, "--steps", 1)
     assert sum(results["images"].values()) == 5
-    assert "too few seeds to say" in study.output and "With only 2 test images" in study.output
+    assert "too few seeds to say" in study.output and "test set of only 2," in study.output
 
 
 def living(group):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator
 from statistics import fmean
 
@@ -101,10 +100,10 @@ def warnings(results: Record, recipes: dict[str, Recipe]) -> list[str]:
         for name, arm in results["arms"].items()
         if any(arm["diverged"])
     ]
-    found += _unfair_pairs(recipes, results["baseline"])
+    found += _unfair_pairs(recipes)
     images, baseline = results["images"], results["arms"][results["baseline"]]
     if images["test"] < _FEW_TEST_IMAGES:
-        found.append(f"With only {images['test']} test images, just a very large effect can be clear.")
+        found.append(f"With a test set of only {images['test']}, just a very large effect can be clear.")
     if not images["val"]:
         found.append("There are no validation images, so the test set chose the winner, and flatters it.")
     seen, unseen = mean(baseline["train_error"]), mean(baseline["test_error"])
@@ -116,16 +115,12 @@ def warnings(results: Record, recipes: dict[str, Recipe]) -> list[str]:
     return found
 
 
-def _unfair_pairs(recipes: dict[str, Recipe], baseline: str) -> Iterator[str]:
-    """Pairs that differ in both. Only an arm that differs from each in one way can tell the two apart."""
-    traits = {name: (recipe.model.architecture, recipe.pipeline.steps) for name, recipe in recipes.items()}
-    for first, (model, steps) in traits.items():
-        unfair = []
-        for second in itertools.islice(traits, list(traits).index(first) + 1, None):
-            other_model, other_steps = traits[second]
-            bridged = any(trait in ((model, other_steps), (other_model, steps)) for trait in traits.values())
-            if model != other_model and steps != other_steps and (baseline in (first, second) or not bridged):
-                unfair.append(second)
+def _unfair_pairs(recipes: dict[str, Recipe]) -> Iterator[str]:
+    traits = [(name, recipe.model.architecture, recipe.pipeline.steps) for name, recipe in recipes.items()]
+    for at, (first, model, steps) in enumerate(traits):
+        unfair = [
+            name for name, other, its_steps in traits[at + 1 :] if other != model and its_steps != steps
+        ]
         if unfair:
             yield (
                 f"{first!r} differs from {_listed(unfair)} in both model and augmentation, so that "

@@ -47,14 +47,11 @@ def run_study(
     design = read_design(config_path)
     first = (design.recipes[0].pipeline.seed or 0) if seed is None else seed
     seed_list = list(range(first, first + (seeds or design.options.seeds)))
-    design = design.with_recipes(
-        [r.with_pipeline(seed=None).with_training(steps=steps or r.training.steps) for r in design.recipes]
-    )
     place, store = devices.checked_device(device), Store(out)
     with outputs.claimed(out):
         if not overwrite:
             store.refuse_foreign_results()
-        design, splits = _fitted(design, make_splits(load_data(data, skip_broken), train_size))
+        design, splits = _fitted(design, make_splits(load_data(data, skip_broken), train_size), steps)
         kept = [one.recipe for arm in design.arms.values() if len(arm) > 1 for one in arm]
         prepare_folder(out, len(seed_list) * sum(experiment.weight_bytes(recipe, splits) for recipe in kept))
         store.open(design, splits, seed_list, overwrite)
@@ -72,9 +69,10 @@ def run_study(
     return results
 
 
-def _fitted(design: Design, splits: Splits) -> tuple[Design, Splits]:
+def _fitted(design: Design, splits: Splits, steps: int | None) -> tuple[Design, Splits]:
     """The design as it will run on this data, with every mistake raised before any training."""
-    splits, recipes = prepare(splits, design.recipes)
+    recipes = [one.with_pipeline(seed=None).with_length(steps, len(splits.train)) for one in design.recipes]
+    splits, recipes = prepare(splits, recipes)
     design = design.with_recipes(recipes)
     for name, arm in design.arms.items():
         try:
@@ -116,6 +114,16 @@ def _run_all(
     def by_arm(arm: str) -> list[list[Record]]:
         return [[records[run_name(one.recipe, seed)] for seed in seeds] for one in design.arms[arm]]
 
+    def untested_picks() -> dict[str, Job]:
+        untested = {}
+        for arm_name, arm in design.arms.items():
+            recipe = arm[pick(by_arm(arm_name))].recipe
+            for seed in seeds:
+                name = run_name(recipe, seed)
+                if not records[name]["diverged"] and "test_error" not in records[name]:
+                    untested[name] = Job(recipe, seed, final=True, weights=store.weights(name))
+        return untested
+
     with side_by_side(bench, min(jobs, len(pending))) as perform:
 
         def complete(title: str, todo: dict[str, Job]) -> None:
@@ -126,12 +134,6 @@ def _run_all(
                     bar.update()
 
         complete("Training", pending)
-        untested = {}
-        for arm_name, arm in design.arms.items():
-            recipe = arm[pick(by_arm(arm_name))].recipe
-            for seed in seeds:
-                name = run_name(recipe, seed)
-                if not records[name]["diverged"] and "test_error" not in records[name]:
-                    untested[name] = Job(recipe, seed, final=True, weights=store.weights(name))
-        complete("Testing the picks", untested)
+        while picks := untested_picks():  # a pick that overflows on a test image gives way to the next
+            complete("Testing the picks", picks)
     return {name: by_arm(name) for name in design.arms}

@@ -7,8 +7,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from augreg import __version__, config
 from augreg.data.folder import ImageFolder
 from augreg.files import atomic_write
@@ -57,7 +55,7 @@ class Store:
                     f"{self.out} holds a study with a different {changed[0]}, and their results can't be "
                     "mixed. Choose another --out, or pass --overwrite to start afresh"
                 )
-        for leftover in [*self.out.glob(".partial-*"), *self.folder.glob(".partial-*")]:
+        for leftover in self.folder.glob(".partial-*"):
             leftover.unlink()
         outputs.write_json(self.manifest, {**identity, "seeds": seeds})
 
@@ -84,7 +82,7 @@ def _data_digest(splits: Splits) -> str:
     """Of the contents, so that data may move but not change."""
     digest = hashlib.sha256(json.dumps([splits.classes, splits.counts()]).encode())
     for split in splits.present().values():
-        digest.update(np.ascontiguousarray(split.labels))
+        digest.update(split.labels.astype("<i8").tobytes())
         if isinstance(split, ImageFolder):
             for path in split.paths:
                 digest.update(Path(path).read_bytes())

@@ -44,4 +44,20 @@ def text_summary(results: Record) -> str:
     legend = f"Mean ± standard deviation over {count} seeds." if count > 1 else "One seed."
     sentences = [*results["conclusion"], *(f"Warning: {warning}" for warning in results["warnings"])]
     wrapped = [textwrap.fill(sentence, 100, subsequent_indent="  ") for sentence in sentences]
-    return "\n".join([*lines, f"{legend} Changes are in percentage points.", "", *wrapped])
+    return "\n".join(
+        [*lines, f"{legend} Changes are in percentage points.", *_strengths(results), "", *wrapped]
+    )
+
+
+def _strengths(results: Record) -> list[str]:
+    lines = []
+    for name, arm in results["arms"].items():
+        for one in arm["strengths"]:
+            error = mean(one["val_error"])
+            shown = "diverged" if error is None else f"{error:.2%}"
+            lines.append(f"{shown:>9} {'*' if one['chosen'] else ' '} {name}: {one['setting']}")
+    return [
+        "",
+        "Validation error of each strength (* was picked, and alone met the test set):",
+        *lines,
+    ] * bool(lines)

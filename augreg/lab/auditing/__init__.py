@@ -121,7 +121,8 @@ def _probe(
     probe = train_probe(
         dataset, rows[:count], border, steps=steps, seed=seed, device=device, progress=progress
     )
-    return Observer(probe, dataset, rows[count:], (), border, seed, device)
+    layers = [layer for layer in probe.modules() if isinstance(layer, nn.ReLU)]
+    return Observer(probe, dataset, rows[count:], (), border, seed, device, layers)
 
 
 def _write(folder: Path, result: Audit, examples: Examples, orient: list[Step], source: str) -> None:

@@ -85,7 +85,7 @@ def _outcomes(
     """How often a sample lands near each pose and each measured turn, and with which label."""
     outcomes: Counter[tuple[View | None, View | None, int]] = Counter()
     views = list(map(POSE_VIEWS.get, poses.POSES))
-    step = max(1, min(draws, 2**28 // int(size.prod())))  # a plan is held to the limit on a batch's size
+    step = max(1, min(_DRAWS, 2**28 // int(size.prod())))  # a plan is held to the limit on a batch's size
     for start in range(0, draws, step):
         ids = np.arange(start, min(start + step, draws))
         labels = np.full(len(ids), label)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 _Z = 1.96  # for 95% intervals
 _RIDGE = 0.3  # of the mean squared distance from the center; there are far fewer images than features
+_EVENING = 0.3  # of the features' mean spread; keeps one that hardly varies from being magnified
 _RESOLUTION = 1e-3  # of the features' size; less than this is rounding, even where nothing else varies
 
 
@@ -43,10 +43,11 @@ class Share:
 
 
 class Sample(NamedTuple):
-    """Features of one class's images, and which rows come from the brighter half of those images."""
+    """What a model makes of one class's images, a row for each."""
 
-    features: Tensor
-    bright: Tensor
+    features: Tensor  # what its last layer classifies
+    details: Tensor  # from earlier layers too, which keep what telling these classes apart did not need
+    bright: Tensor  # whether the row comes from the brighter half of the images
 
 
 class Gap(NamedTuple):
@@ -68,23 +69,28 @@ def gap(posed: Sample, real: Sample) -> Gap:
     center = real.features.mean(0)
     floor = _RESOLUTION * float(center.norm()) + 1e-12
     far, near = (float((sample.features - center).norm(dim=1).median()) + floor for sample in (posed, real))
+    return Gap(far / near, _separation(posed, real))
+
+
+def _separation(posed: Sample, real: Sample) -> float:
+    spread = (posed.details.var(0) + real.details.var(0)).div(2).sqrt()
+    scale = spread + _EVENING * spread.mean() + _RESOLUTION * real.details.abs().mean() + 1e-12
     # The direction is fitted on one half and measured on the other. Halving by brightness keeps
     # near-duplicates, such as frames of one video, on one side, where they can't vouch for each other.
+    bright, dark = ([s.details[s.bright == half] / scale for s in (posed, real)] for half in (True, False))
     separations = []
-    for half in (True, False):
-        direction = _discriminant(
-            *(sample.features[sample.bright == half] for sample in (posed, real)), floor
-        )
-        a, b = (sample.features[sample.bright != half] @ direction for sample in (posed, real))
-        separations.append(float((a.mean() - b.mean()) / (((a.var() + b.var()) / 2).sqrt() + floor)))
-    return Gap(far / near, max(0.0, float(np.mean(separations))))
+    for fitted, measured in ((bright, dark), (dark, bright)):
+        direction = _discriminant(*fitted)
+        a, b = (rows @ direction for rows in measured)
+        separations.append(float((a.mean() - b.mean()) / ((a.var() + b.var()).div(2).sqrt() + _RESOLUTION)))
+    return max(0.0, sum(separations) / 2)
 
 
-def _discriminant(a: Tensor, b: Tensor, floor: float) -> Tensor:
+def _discriminant(a: Tensor, b: Tensor) -> Tensor:
     """Fisher's direction with a ridge, solved among the images, as they are fewer than the features."""
     difference = a.mean(0) - b.mean(0)
     centered = torch.cat([a - a.mean(0), b - b.mean(0)])
     gram = centered @ centered.T
-    ridge = (_RIDGE * gram.diagonal().mean() + floor**2) * torch.eye(len(gram))
+    ridge = (_RIDGE * gram.diagonal().mean() + _RESOLUTION) * torch.eye(len(gram))
     direction = difference - centered.T @ torch.linalg.solve(gram + ridge, centered @ difference)
     return torch.nn.functional.normalize(direction, dim=0)

@@ -1,22 +1,26 @@
 """Which images of each class the audit uses, and the size that the probe sees them at."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import ConcatDataset
+from torch.utils.data import ConcatDataset, Subset
 
 from augreg.batch import as_batch
+from augreg.data.folder import ImageFolder
 from augreg.data.sources import load_data
 from augreg.files import PathLike
+from augreg.images import image_size, read_reduced
 from augreg.lab.progress import progress_bar
 from augreg.labels import class_indexes, class_names
 from augreg.pipeline import Pipeline
 from augreg.steps import Resize
 from augreg.steps.base import Step
+from augreg.threads import share
 
 _MOST_HELD_OUT = 100
 _IMAGES_IN_ALL, _FEWEST_PER_CLASS, _MOST_PER_CLASS = 24_000, 150, 1_000
@@ -30,9 +34,22 @@ class Examples:
     dataset: Any
     classes: list[str]
     members: list[np.ndarray]
+    paths: Sequence[str] = ()  # of the images, if the data set only reads them, in `mode`
+    mode: str = "RGB"
 
-    def images(self, indexes: Sequence[int] | np.ndarray) -> list[Any]:
-        return [self.dataset[int(index)][0] for index in indexes]
+    def images(self, indexes: Sequence[int] | np.ndarray, side: int | None = None) -> list[Any]:
+        """Where `side` pixels each way are enough, large JPEG files are decoded at a part of their size."""
+        if not (side and self.paths):
+            return [self.dataset[int(index)][0] for index in indexes]
+        images: list[Any] = [None] * len(indexes)
+
+        def read(at: int) -> None:
+            path = self.paths[indexes[at]]
+            factor = 2 ** int(np.clip(math.log2(min(image_size(path)) / side), 0, 3))
+            images[at] = read_reduced(path, self.mode, factor).pixels
+
+        share(read, range(len(indexes)), torch.get_num_threads())
+        return images
 
     def some(self, count: int) -> np.ndarray:
         """About `count` indexes, from all the classes."""
@@ -45,8 +62,10 @@ class Examples:
 def gather(
     data: PathLike | Any, classes: Sequence[str] | None, *, unseen: bool, skip_broken: bool, seed: int
 ) -> Examples:
-    """With `unseen`, the split that a user's model least likely trained on; otherwise all but the test set."""
-    if data is None or isinstance(data, str) or hasattr(data, "__fspath__"):
+    """With `unseen`, the split that a user's model least likely trained on, or else all but the test set."""
+    paths: list[str] = []
+    mode = "RGB"
+    if data is None or isinstance(data, str | os.PathLike):
         loaded = load_data(data, skip_broken)
         parts: list[Any] = (
             [loaded.val or loaded.test or loaded.train] if unseen else [loaded.train, loaded.val]
@@ -54,6 +73,8 @@ def gather(
         parts = [part for part in parts if part is not None]
         dataset: Any = ConcatDataset(parts)
         labels, names = np.concatenate([part.labels for part in parts]), loaded.classes
+        if isinstance(loaded.train, ImageFolder):
+            paths, mode = [path for part in parts for path in part.paths], loaded.train.mode
     elif (
         hasattr(data, "__getitem__")
         and hasattr(data, "__len__")
@@ -61,7 +82,8 @@ def gather(
         and isinstance(data[0], tuple | list)
     ):
         dataset, labels = data, _labels(data)
-        names = list(class_names(getattr(data, "classes", None) or classes or int(labels.max()) + 1))
+        named = getattr(data.dataset if isinstance(data, Subset) else data, "classes", classes)
+        names = list(class_names(int(labels.max()) + 1 if named is None else named))
         class_indexes(labels, len(names), "the audit")
     else:
         raise TypeError(
@@ -76,7 +98,7 @@ def gather(
         )
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     grouped = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    return Examples(dataset, names, np.split(grouped, np.cumsum(counts)[:-1]))
+    return Examples(dataset, names, np.split(grouped, np.cumsum(counts)[:-1]), paths, mode)
 
 
 def _labels(dataset: Any) -> np.ndarray:
@@ -112,12 +134,12 @@ def shrunk(examples: Examples, indexes: np.ndarray, orient: list[Step], progress
     sizes = np.array([upright.plan(examples.images([index])).sizes[0] for index in examples.some(64)])
     size = _working_size(sizes)
     resize = Pipeline([*orient, Resize(size)], seed=0)
-    step = int(np.clip(2**24 // sizes.prod(1).max(), 1, 256))
+    step = int(np.clip(2**25 // sizes.prod(1).max(), 2, 256))
     channels = as_batch(examples.images(indexes[:1])).channels
     pixels = np.empty((len(indexes), *size, channels), np.uint8)
     with progress_bar("Loading images", len(indexes), "image", progress, delay=1, leave=False) as bar:
         for start in range(0, len(indexes), step):
-            images = resize(examples.images(indexes[start : start + step]))
+            images = resize(examples.images(indexes[start : start + step], max(size)))
             if not images.isfinite().all():
                 raise ValueError("an image holds NaN or infinite values. Remove or replace them")
             low, high = (
@@ -133,14 +155,13 @@ def shrunk(examples: Examples, indexes: np.ndarray, orient: list[Step], progress
 
 
 def _working_size(sizes: np.ndarray) -> tuple[int, int]:
-    """The typical shape, at about 32×32 pixels, or 64×64 for large images, which the network strides over."""
-    aspect = float(
-        np.clip(np.exp(np.median(np.log(sizes[:, 0] / sizes[:, 1]))), 1 / _MOST_OBLONG, _MOST_OBLONG)
-    )
-    if 1 / _NEARLY_SQUARE < aspect < _NEARLY_SQUARE:
-        aspect = 1  # on a square, every pose is exact
+    """The typical shape, at about 32×32 pixels, or at 48×48 for larger images."""
+    aspects = np.clip(sizes[:, 0] / sizes[:, 1], 1 / _MOST_OBLONG, _MOST_OBLONG)
+    low, aspect, high = np.quantile(aspects, (0.1, 0.5, 0.9)).tolist()
+    if low < _NEARLY_SQUARE and high > 1 / _NEARLY_SQUARE:
+        aspect = 1  # not nearly all are tall, or wide, and on a square every pose is exact
     side = float(np.median(np.sqrt(sizes.prod(1))))
-    side = 64 if side >= 64 else min(max(side, 24), 32)
+    side = 48 if side >= 48 else min(max(side, 24), 32)
     return round(side * aspect**0.5), round(side / aspect**0.5)
 
 

@@ -1,7 +1,7 @@
 """Showing held-out images to a model, and noting what it makes of them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
@@ -26,7 +26,10 @@ _PIXELS_PER_CLASS, _FEWEST_IMAGES = 2**27, 16  # bounds the memory for very larg
 
 
 class Observer:
-    """`held` has each class's indexes in `dataset`, and `preprocessing` gives the model's input."""
+    """`held` has each class's indexes in `dataset`, and `preprocessing` gives the model's input.
+
+    `layers` are those of the model whose feature maps give a sample its details.
+    """
 
     def __init__(
         self,
@@ -37,7 +40,9 @@ class Observer:
         border: dict[str, Any],
         seed: int,
         device: torch.device,
+        layers: Sequence[nn.Module] = (),
     ) -> None:
+        self.layers = layers
         self.model, self.dataset, self.held, self.device = model, dataset, held, device
         self.options = {"seed": seed, **border}
         self.before = [step for step in preprocessing if isinstance(step, Orient)]
@@ -63,15 +68,30 @@ class Observer:
         chosen = [answer for logits, _ in outputs for answer in logits.argmax(1).tolist()]
         return np.bincount(np.array(chosen, np.int64), minlength=len(self.held))
 
-    def sample(self, label: int, view: View) -> Sample:
-        """Features under jitter, so that a class's usual place, size or slant is no difference."""
+    def sample(self, label: int, view: View, cut: bool = False) -> Sample:
+        """Features under jitter, so that a class's usual place, size or slant is no difference.
+
+        With `cut`, the images first lose what a quarter turn cuts from a picture that is not square.
+        """
         images = self._images(label)
+        if cut and any(height != width for height, width in as_batch(images).sizes):
+            there, back = (Pipeline(View(False, degrees).steps, **self.options) for degrees in (90, 270))
+            images = [back(there([image]))[0] for image in images]
         rounds = math.ceil(_FEATURE_ROWS / len(images))
         steps = [*view.steps, *JITTER]
-        rows = [features for epoch in range(rounds) for _, features in self._run(images, steps, epoch)]
-        brightness = torch.tensor([float(np.asarray(as_batch(image).stacks[0]).mean()) for image in images])
+        maps: dict[nn.Module, list[Tensor]] = {layer: [] for layer in self.layers}
+
+        def pool(layer: nn.Module, _: Any, output: Tensor) -> None:
+            maps[layer].append(torch.cat([output.mean((2, 3)), output.amax((2, 3))], 1).cpu())
+
+        with ExitStack() as hooks:
+            for layer in self.layers:
+                hooks.enter_context(layer.register_forward_hook(pool))
+            features = torch.cat([rows for n in range(rounds) for _, rows in self._run(images, steps, n)])
+        details = torch.cat(list(map(torch.cat, maps.values())), 1) if maps else features
+        brightness = torch.tensor([np.asarray(as_batch([image]).stacks[0]).mean().item() for image in images])
         bright = brightness.argsort(stable=True).argsort() >= len(images) // 2
-        return Sample(torch.cat(rows), bright.repeat(rounds))
+        return Sample(features, details, bright.repeat(rounds))
 
     def _load(self, label: int) -> list[Any]:
         images: list[Any] = []

@@ -31,7 +31,7 @@ def write_report(path: Path, audit: Audit, examples: Examples, orient: list[Step
     upright = Pipeline(orient, seed=0)
 
     def thumbnail(index: int) -> np.ndarray:
-        image = upright(examples.images([index]))[0]
+        image = upright(examples.images([index], _LONGEST_SIDE))[0]
         shrink = min(1, _LONGEST_SIDE / max(image.shape[1:]))
         size = max(1, round(image.shape[1] * shrink)), max(1, round(image.shape[2] * shrink))
         pixels = Pipeline([Resize(size)], seed=0)(image[None])[0].permute(1, 2, 0).numpy()

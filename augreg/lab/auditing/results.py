@@ -34,9 +34,9 @@ class Audit:
 
     @property
     def conclusive(self) -> bool:
-        """Whether most classes could be judged. If not, an empty `swaps` means nothing."""
+        """Whether at least half the classes could be judged. If not, an empty `swaps` means nothing."""
         judged = [found.judged for found in self.findings if found.images]
-        return sum(judged) > max(1, len(judged) / 2)
+        return sum(judged) >= max(2, len(judged) / 2)
 
     @property
     def accuracy(self) -> float:

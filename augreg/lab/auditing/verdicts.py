@@ -12,12 +12,13 @@ from augreg.lab.auditing.views import POSE_NAMES, TURNS, UPRIGHT, VIEWS, View
 from augreg.lab.progress import progress_bar
 
 FEWEST_HELD_OUT = 8
-# At a separation of 5, one line sorts the posed images from the real ones with under 1% of mistakes.
-MOST_SEPARATION = 5.0
+# At this separation, one line sorts the posed images from the real ones with 5% of mistakes.
+MOST_SEPARATION = 3.3
+_CLEAR_SEPARATION, _RIVAL_MARGIN = 2.0, 1.5
 MOST_DISTANCE = 1.5
 _KEPT, _SURELY_KEPT = 0.8, 0.6  # of the share that is recognized upright
 _CONFUSED = 0.2  # the rise, over upright, in the share that is taken for one other class
-_IMAGES_PER_TURN = 40
+_IMAGES_PER_TURN = 32
 
 
 class Verdict(StrEnum):
@@ -77,11 +78,11 @@ class _Judge:
         counts = self.answers[label][view]
         return Share(int(counts[answer]), int(counts.sum()))
 
-    def _real(self, label: int) -> Sample:
-        return self.observer.sample(label, UPRIGHT)
+    def _real(self, label: int, cut: bool) -> Sample:
+        return self.observer.sample(label, UPRIGHT, cut)
 
     def _gap(self, label: int, view: View, other: int) -> Gap:
-        return gap(self.observer.sample(label, view), self.real(other))
+        return gap(self.observer.sample(label, view), self.real(other, view.degrees % 180 == 90))
 
     def finding(self, a: int, view: View) -> Finding:
         counts = self.answers[a][view].copy()
@@ -92,8 +93,9 @@ class _Judge:
             return found
         if self.mutual(a, view, b):
             both = self.gap(a, view, b).averaged(self.gap(b, view.inverse, a))
-            verdict = Verdict.SWAPS if _alike(both) else Verdict.UNRECOGNIZED
-            return replace(found, verdict=verdict, gap=both, resembles=not _alike(both))
+            swaps = _alike(both) and not (self.rivaled(a, view, b) or self.rivaled(b, view.inverse, a))
+            verdict = Verdict.SWAPS if swaps else Verdict.UNRECOGNIZED
+            return replace(found, verdict=verdict, gap=both, resembles=not swaps)
         usual = self.share(a, UPRIGHT, a).value
         if found.recognized.high < _KEPT * usual:
             return replace(found, verdict=Verdict.UNRECOGNIZED)
@@ -114,6 +116,19 @@ class _Judge:
             min(there.value, back.value, (there + back).low) > 0.5
             and there.low > self.share(a, UPRIGHT, b).high
             and back.low > self.share(b, UPRIGHT, a).high
+        )
+
+    def rivaled(self, a: int, view: View, b: int) -> bool:
+        """Whether posed `a` clearly differs from `b`, and another class in that pose comes about as near.
+
+        A pose makes only one class into `b`. If `b` is the only triangle that stands on its tip, then every
+        other triangle is taken for it when upside down, and that says nothing of any one of them.
+        """
+        own = self.gap(a, view, b).separation
+        return own > _CLEAR_SEPARATION and any(
+            self.gap(rival, view, b).separation < _RIVAL_MARGIN * own
+            for rival in range(len(self.answers))
+            if rival not in (a, b) and self.judged[rival] and self.share(rival, view, b).value > 0.5
         )
 
     def first_confusion(self, label: int) -> View | None:

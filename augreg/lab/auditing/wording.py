@@ -119,7 +119,10 @@ def summary(audit: Audit) -> str:
         + ", ".join(f"{swap.pose} ({(swap.forward + swap.back).value:.0%})" for swap in swaps)
         for pair, swaps in pairs.items()
     ]
-    lines = [headline(audit), *_indented(rows), basis(audit), *cautions(audit)]
+    lines = [headline(audit), *_indented(rows)]
+    if alike := by_pair(audit.resemblances).keys() - by_pair(audit.swaps).keys():
+        lines.append(f"{counted(len(alike), 'pair only looks', 'pairs only look')} alike. See the report.")
+    lines += [basis(audit), *cautions(audit)]
     if audit.check:
         lines += [
             "",

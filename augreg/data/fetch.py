@@ -73,7 +73,7 @@ class Indexed(Wrapper, Dataset[Any]):
         if reader is ArrayDataset.__getitem__:
             return Parts(*base.take(rows))
         if reader is ImageFolder.__getitem__:
-            if getattr(base, "reduce", False):
+            if base.reduce:
                 return Parts(Unread([base.paths[row] for row in rows], base.mode), base.labels[rows])
             images: list[Any] = [None] * len(rows)
             # Decoders release the GIL, so without workers the batch is read on torch's number of threads.

@@ -19,11 +19,19 @@ class ImageFolder(Dataset[tuple[np.ndarray, int]]):
     A `test/` or `val/` folder that lacks some classes of the `train/` beside it keeps train's indexes.
 
     With `cache=`, a folder, each image is decoded once and then read from a memory-mapped file there,
-    as a read-only array.
+    as a read-only array. With `reduce=True`, `ar.DataLoader` decodes a large JPEG at a half, a quarter or an
+    eighth of its size where the pipeline shrinks it that much anyway, which changes the pixels slightly.
     """
 
-    def __init__(self, root: FilePath, mode: str = "RGB", cache: FilePath | None = None) -> None:
+    def __init__(
+        self, root: FilePath, mode: str = "RGB", cache: FilePath | None = None, reduce: bool = False
+    ) -> None:
         checks.choice("mode", mode, MODES)
+        self.reduce = checks.flag("reduce", reduce)
+        if reduce and cache is not None:
+            raise ValueError(
+                "give cache= or reduce=True, not both: the cache holds whole images, already decoded"
+            )
         # Absolute, so that a later change of working directory does not lose the files.
         self.root = Path(os.path.abspath(Path(root).expanduser()))  # noqa: PTH100 (resolve() follows links)
         self.mode = mode

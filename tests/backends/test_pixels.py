@@ -293,7 +293,7 @@ def test_layout_changes_no_byte_and_the_input_is_kept(run_on, layout, geometry, 
     assert torch.equal(
         run_on(LAYOUTS[layout](images), steps=steps, seed=0), run_on(images.copy(), steps=steps, seed=0)
     )
-    np.testing.assert_array_equal(images, pixels((3, 13, 11, 3)))
+    np.testing.assert_array_equal(images, pixels((3, 13, width, 3)))
 
 
 def test_a_gray_image_needs_no_channel_axis(apply):

@@ -11,11 +11,12 @@ import torch
 from numpy.typing import NDArray
 
 from augreg.backends.cpu.filters import apply_filter, mix
-from augreg.backends.cpu.render import aligned, render
+from augreg.backends.cpu.render import render
+from augreg.backends.cpu.room import recycled
 
 __all__ = ["adopt", "apply_filter", "as_tensor", "empty", "mix", "pieces", "render"]
 
-_THREAD_VALUES = 300_000  # less work than this is done before another thread has woken
+_THREAD_VALUES = 500_000  # less work than this is done before another thread has woken
 _CACHE_VALUES = 250_000
 
 
@@ -34,7 +35,7 @@ def as_tensor(images: NDArray[np.float32]) -> torch.Tensor:
 
 def empty(shape: tuple[int, ...], like: Any, shared: bool = False) -> NDArray[np.float32]:
     if not shared:
-        return aligned(math.prod(shape)).reshape(shape)
+        return recycled(math.prod(shape)).reshape(shape)
     # As torch's own collate does, so that a worker need not copy the batch to hand it over.
     return torch.empty(0).set_(torch.UntypedStorage._new_shared(4 * math.prod(shape))).view(shape).numpy()
 
@@ -43,9 +44,10 @@ def pieces(count: int, values: int, stages: Sequence[Any], stacks: Sequence[Any]
     """How many samples of `values` each to run at a time, and on how many threads."""
     if count == 1:
         return 1, 1
-    threads = max(min(torch.get_num_threads(), count * values // _THREAD_VALUES, count), 1)
-    size = -(-count // (4 * threads)) if threads > 1 else count
     first = stacks[0]
+    work = count * max(values, first[0].size // 4)  # a strong shrink costs what it reads
+    threads = max(min(torch.get_num_threads(), work // _THREAD_VALUES, count), 1)
+    size = -(-count // (4 * threads)) if threads > 1 else count
     direct = first.itemsize <= 4 and (
         first.flags.c_contiguous or first.transpose(0, 2, 3, 1).flags.c_contiguous
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 from typing import Any
 
@@ -15,6 +14,7 @@ from augreg.backends.cpu.copying import can_copy, copy
 from augreg.backends.cpu.memory import load, store
 from augreg.backends.cpu.records import Layout, Tile
 from augreg.backends.cpu.resize import resize, windows
+from augreg.backends.cpu.room import aligned
 from augreg.backends.cpu.vector import LANES, WIDE, lane_of, zeros
 from augreg.jit import helper, kernel
 from augreg.plan import Pass
@@ -52,13 +52,6 @@ def render(stage: Pass, images: NDArray[Any] | None, out: NDArray[np.float32]) -
         stage.program, stage.table, out.reshape(len(out), -1), channels, height, width,
         rows, stride, across, down, scratch, np.empty(flat.shape[1] * paired, np.uint16),
     )  # fmt: skip
-
-
-def aligned(count: int) -> NDArray[np.float32]:
-    """Room that starts on a cache line. NumPy's doesn't, so that every wide store would touch two."""
-    room = np.empty(count + 15, np.float32)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(room)) % 64 // 4
-    return room[start : start + count]
 
 
 def whole(count: int) -> int:

@@ -1,0 +1,143 @@
+"""What every step promises. A new step is enrolled by being exported."""
+
+import dataclasses
+import json
+import pickle
+from pathlib import Path
+
+import albumentations as A
+import numpy as np
+import pytest
+import torch
+
+import augreg as ar
+from augreg import steps
+from tests.support.strategies import pixels
+
+# Only steps with required arguments need an entry.
+ARGUMENTS = {
+    "Albumentations": [A.Compose([A.Affine(rotate=(-20, 20), p=1), A.RandomGamma(p=1)])],
+    "CenterCrop": [12],
+    "ColorJitter": [0.3, 0.3, 0.3, 0.1, 0.3],
+    "GaussianNoise": [0.1],
+    "LabelNoise": [0.5],
+    "LabelSmoothing": [0.1],
+    "Mask": ["time", 6],
+    "Normalize": [0.5, 0.25],
+    "OneOf": [[ar.Rotate(20), ar.Solarize()]],
+    "Orient": ["transpose"],
+    "RandomCrop": [12, 2],
+    "RandomResizedCrop": [12],
+    "Resize": [12],
+    "Rotate": [20],
+    "Scale": [0.2],
+    "Shear": [20],
+    "Shift": [3],
+    "Tilt": [30],
+}
+KINDS = [kind for name in steps.__all__ if dataclasses.is_dataclass(kind := getattr(ar, name))]
+PREPROCESSING = (ar.CenterCrop, ar.Normalize, ar.Orient, ar.Resize)
+CROPS = (ar.RandomCrop, ar.RandomResizedCrop)
+IMAGES, LABELS = pixels((6, 18, 18, 3)) // 2 + 20, [0, 1, 2, 0, 1, 2]
+GOLDEN = Path(__file__).with_name("golden.json")
+
+
+@pytest.fixture(params=KINDS, ids=lambda kind: kind.__name__)
+def step(request):
+    return request.param(*ARGUMENTS.get(request.param.__name__, ()))
+
+
+def build(*steps, **options):
+    return ar.Pipeline(steps, classes=3, **{"seed": 0} | options)
+
+
+def run(pipeline, epoch=0):
+    return pipeline(IMAGES, LABELS, ids=range(6), epoch=epoch)
+
+
+def same(a, b):
+    return all(torch.equal(x, y) for x, y in zip(a, b, strict=True))
+
+
+def test_it_is_public_frozen_and_documented(step):
+    name = type(step).__name__
+    assert name in ar.__all__ and not type(step).__doc__.startswith(f"{name}(")
+    assert f"`{name}(" in (Path(__file__).parents[2] / "docs" / "steps.md").read_text("utf-8")
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        step.p = 0
+    with pytest.raises(TypeError, match=r"ar\.Pipeline"):
+        step(IMAGES[0])
+
+
+def test_it_does_something_repeatably_and_keeps_its_input(step):
+    result = run(build(step))
+    assert result[0].dtype == torch.float32 and result[0].isfinite().all()
+    assert same(result, run(build(step))) and not same(result, run(build()))
+    np.testing.assert_array_equal(IMAGES, pixels((6, 18, 18, 3)) // 2 + 20)
+
+
+def test_it_survives_a_file_and_a_pickle(step, tmp_path):
+    pipeline = build(step, seed=None, guard=ar.Guard([1]))
+    pipeline.save(tmp_path / "saved.yaml")
+    for copy in (ar.Pipeline.load(tmp_path / "saved.yaml"), pickle.loads(pickle.dumps(pipeline))):
+        assert same(run(copy), run(pipeline))
+
+
+def test_evaluation_keeps_only_preprocessing(step):
+    result = run(build(step).for_eval())
+    assert same(result, run(build(step, seed=1).for_eval(), epoch=1)) and result[1].tolist() == LABELS
+    if isinstance(step, CROPS):
+        assert result[0].shape == run(build(step))[0].shape
+    else:
+        assert same(result, run(build(step) if isinstance(step, PREPROCESSING) else build()))
+
+
+def test_with_no_chance_it_acts_as_in_evaluation(step):
+    if hasattr(step, "p"):
+        never = build(dataclasses.replace(step, p=0))
+        assert torch.equal(run(never)[0], run(never.for_eval())[0])
+
+
+def test_the_back_ends_agree(step):
+    if not isinstance(step, ar.Albumentations):
+        (ours, targets), (theirs, their_targets) = run(build(step)), run(build(step, backend="torch"))
+        assert torch.equal(targets, their_targets)
+        assert ((ours - theirs).abs() > 1e-3).float().mean() < 0.002
+
+
+def test_a_plan_says_what_it_drew(step):
+    if not isinstance(step, (*PREPROCESSING, ar.LabelSmoothing)):
+        assert str(build(step).plan(IMAGES, LABELS, ids=range(6), epoch=0)).count("unchanged") < 6
+
+
+@pytest.mark.parametrize("wrong", [float("nan"), float("inf"), 1e30, (1, float("nan")), "many", [[1]], {}])
+def test_absurd_arguments_are_refused_by_name(step, wrong):
+    for name in {field.name for field in dataclasses.fields(step)} - {"classes"}:  # anything is a name
+        with pytest.raises((ValueError, TypeError), match=f"{type(step).__name__}: .*({name}|step)"):
+            dataclasses.replace(step, **{name: wrong})
+
+
+def fingerprint(step):
+    images, targets = run(build(step))
+    weights = np.cos(np.arange(images[0].numel()))
+    return [*(images.flatten(1).numpy() @ weights), *targets.reshape(6, -1)[:, 0].tolist()]
+
+
+def test_a_seed_means_what_it_meant(step):
+    """Users' results depend on these draws. Albumentations' own may change with its version."""
+    if not isinstance(step, ar.Albumentations):
+        np.testing.assert_allclose(
+            fingerprint(step), json.loads(GOLDEN.read_text())[type(step).__name__], atol=0.02
+        )
+
+
+if __name__ == "__main__":  # adds the steps that golden.json lacks
+    made = {
+        kind.__name__: kind(*ARGUMENTS.get(kind.__name__, ()))
+        for kind in KINDS
+        if kind is not ar.Albumentations
+    }
+    rows = {name: np.round(fingerprint(one), 3).tolist() for name, one in made.items()} | json.loads(
+        GOLDEN.read_text()
+    )
+    GOLDEN.write_text("{\n" + ",\n".join(f'  "{name}": {row}' for name, row in rows.items()) + "\n}\n")

@@ -2,7 +2,7 @@
 #   augreg study --config samples/studies/max-norm.yaml --out study/
 version: 1
 model: {kind: mlp, width: 256, depth: 2, batch_norm: false}
-training: {learning_rate: 0.3}
+training: {learning_rate: 0.5}
 arms:
   low_rate:
     training: {learning_rate: 0.1}

@@ -16,6 +16,7 @@ from PIL import Image
 import augreg as ar
 from augreg.cli import main
 from augreg.lab import experiment, outputs
+from augreg.lab.studies import findings
 from augreg.lab.studies.table import text_summary
 
 ROOT = Path(__file__).parents[2]
@@ -87,6 +88,7 @@ def test_strengths_are_picked_on_validation_data_and_only_the_pick_is_tested(stu
     arm = study("arms: {decay: {training: {weight_decay: [9, 0.001, 5]}}}", "--seeds", 2)["arms"]["decay"]
     assert [one["chosen"] for one in arm["strengths"]] == [False, True, False]
     assert min(arm["strengths"], key=lambda one: sum(one["val_error"]))["chosen"]
+    assert "* decay: weight_decay 0.001" in study.output
     assert [call[1].training.weight_decay for call in tested] == [0.001, 0.001]
     alone = study("arms: {decay: {training: {weight_decay: 0.001}}}", "--seeds", 2, "--overwrite")
     assert alone["arms"]["decay"]["test_loss"] == pytest.approx(arm["test_loss"])
@@ -108,6 +110,24 @@ def test_it_warns_only_of_arms_that_differ_in_both_model_and_augmentation(study)
     arms = "none: {}, wide: {model: {width: 8}}, both: {model: {width: 8}, steps: [Flip]}"
     study(f"arms: {{{arms}}}", "--seeds", 1, "--steps", 1)
     assert re.findall(r"'(\w+)' differs from (.*?) in both", study.output) == [("none", "'both'")]
+
+
+@pytest.mark.parametrize("name", ["albumentations", "every-regularizer"])
+def test_the_arms_of_a_sample_study_each_train_another_model(study, name):
+    text = (ROOT / f"samples/studies/{name}.yaml").read_text().replace("version: 1\n", "")
+    arms = study(text, "--seeds", 1, "--steps", 3)["arms"]
+    # With one check there is nothing to stop early at.
+    losses = [arm["test_loss"][0] for name, arm in arms.items() if name != "early_stopping"]
+    assert len(set(losses)) == len(losses) > 1
+
+
+def test_a_baseline_that_learned_wrong_labels_is_not_said_to_hardly_overfit():
+    results = outputs.read_json(ROOT / "tests/fixtures/v1/results.json")
+    baseline = results["arms"][results["baseline"]]
+    baseline["train_error"] = baseline["test_error"]
+    assert "hardly overfits" in findings.warnings(results, {})[-1]
+    baseline["config"]["steps"] = [ar.LabelNoise(0.2).to_config()]
+    assert not findings.warnings(results, {})
 
 
 def test_names_stay_text(study):
@@ -193,8 +213,9 @@ def wait_until(condition):
 @pytest.mark.skipif(os.name != "posix", reason="uses process groups")
 @pytest.mark.parametrize("interrupt", [True, False], ids=["Ctrl-C", "SIGKILL"])
 def test_a_stopped_study_leaves_no_worker_and_resumes_to_the_same_result(study, interrupt):
-    text, options = f"model: {{kind: mlp}}\n{TWO_ARMS}", ["--seeds", 4, "--steps", 150]
-    command = [sys.executable, "-m", "augreg", *study.arguments(text, *options, "--jobs", 2)]
+    text, options = f"model: {{kind: mlp}}\n{TWO_ARMS}", ["--seeds", 2, "--steps", 100]
+    endless = study.arguments(text, *options, "--jobs", 2, "--seeds", 1000)
+    command = [sys.executable, "-m", "augreg", *endless]
     with subprocess.Popen(
         command, cwd=ROOT, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=heed_ctrl_c
     ) as process:
@@ -219,7 +240,7 @@ def test_a_stopped_study_leaves_no_worker_and_resumes_to_the_same_result(study, 
 
 def test_results_of_the_first_release_still_open_and_have_the_same_keys(study):
     saved = outputs.read_json(ROOT / "tests/fixtures/v1/results.json")
-    assert "no clear effect" in text_summary(saved)
+    assert re.search(r"shift +2.75% ± 0.27 +-1.26 .* better", text_summary(saved))
     results = study(TWO_ARMS, "--seeds", 2)
     assert set(saved) <= set(results)
     assert set(saved["arms"]["shift"]) <= set(results["arms"]["shift"])

@@ -1,8 +1,10 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -80,7 +82,33 @@ def test_nothing_is_trained_when_the_results_have_nowhere_to_go(colors, tmp_path
     monkeypatch.setattr(experiment, "fit", None)
     assert "--overwrite" in invoke(colors, "--out", out).output
     assert "can't write to" in invoke(colors, "--out", out / "metrics.json" / "below").output
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    assert "Free some space" in invoke(colors, "--out", out, "--overwrite").output
     assert json.loads((out / "metrics.json").read_text())["curve"][-1]["step"] == 2
+
+
+def test_broken_files_are_all_listed_before_training_or_else_skipped(colors, tmp_path):
+    (colors / "red/empty.png").touch()
+    (colors / "green/0.png").write_bytes((colors / "green/0.png").read_bytes()[:200])
+    refused = invoke(colors, "--out", tmp_path / "out", "--steps", 1)
+    assert refused.exit_code == 2 and "Training" not in refused.output
+    assert all(word in refused.output for word in ("empty.png", "0.png", "--skip-broken"))
+    assert invoke(colors, "--out", tmp_path / "out", "--steps", 1, "--skip-broken").exit_code == 0
+    assert sum(json.loads((tmp_path / "out/metrics.json").read_text())["images"].values()) == 11
+
+
+def test_an_interrupted_run_keeps_the_earlier_results_and_leaves_nothing_else(colors, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    out = tmp_path / "out"
+    invoke(colors, "--out", out, "--steps", 1)
+    before = {path.name: path.read_bytes() for path in out.iterdir()}
+    assert sorted(before) == ["checkpoint.pt", "config.yaml", "curves.png", "metrics.json"]
+    (out / ".partial-of-a-killed-run.pt").touch()
+    monkeypatch.setattr(experiment, "final_record", interrupt)
+    assert invoke(colors, "--out", out, "--steps", 2, "--overwrite").exit_code == 130
+    assert {path.name: path.read_bytes() for path in out.iterdir()} == before
 
 
 def test_a_diverged_run_fails_and_leaves_no_checkpoint(colors, tmp_path):
@@ -98,6 +126,7 @@ def test_a_diverged_run_fails_and_leaves_no_checkpoint(colors, tmp_path):
         ("steps: 100", "line 2: steps is the list of augmentations"),
         ("training:\n  patience: 1.5", "line 3: patience must be a whole number"),
         ("steps: [Resize: 8]", "crop"),
+        ("training: {batch_size: 1}", "Raise batch_size"),
     ],
 )
 def test_a_mistake_is_one_line(colors, tmp_path, text, message):
@@ -114,24 +143,10 @@ def test_two_processes_under_torchrun_train_the_same_model_as_one(tmp_path):
     )
     arguments = ["--config", str(write_config(tmp_path, text)), "--out"]
     assert invoke(*arguments, tmp_path / "one").exit_code == 0
-    launch = [
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=127.0.0.1:0",
-    ]
+    loopback = "--rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
+    launch = f"-m torch.distributed.run --nproc-per-node=2 {loopback} -m augreg train"
     done = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            *launch,
-            "--local-addr=127.0.0.1",
-            "-m",
-            "augreg",
-            "train",
-            *arguments,
-            tmp_path / "two",
-        ],
+        [sys.executable, *launch.split(), *arguments, tmp_path / "two"],
         cwd=ROOT,
         env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
         capture_output=True,
@@ -145,7 +160,8 @@ def test_two_processes_under_torchrun_train_the_same_model_as_one(tmp_path):
 
 
 def test_a_checkpoint_of_the_first_release_still_predicts():
-    assert error_on_digits(load_checkpoint(ROOT / "tests/fixtures/v1/checkpoint.pt")) < 0.06
+    saved = load_checkpoint(ROOT / "tests/fixtures/v1/checkpoint.pt")
+    assert error_on_digits(saved) == pytest.approx(0.0222, abs=5e-4)  # as reported when it was written
 
 
 @pytest.mark.parametrize(

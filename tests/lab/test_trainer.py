@@ -73,6 +73,12 @@ def test_weight_noise_reaches_the_gradient_but_does_not_stay_in_the_weights():
     torch.testing.assert_close(flat_weights(fit(weight_noise=0.1, **still)), flat_weights(fit(**still)))
 
 
+def test_the_default_length_is_15_epochs_within_limits():
+    assert [Training().sized(images).steps for images in (10, 2048, 10**6)] == [480, 960, 1500]
+    assert Training(steps=7).sized(10**6).steps == 7
+    assert train(linear, TRAIN).curve[-1].step == 480
+
+
 def test_adamw_learns():
     assert fit(val=VAL, optimizer="adamw", learning_rate=0.05).val_error < 0.45
 

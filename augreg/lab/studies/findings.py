@@ -10,6 +10,7 @@ from augreg.lab.recipe import Recipe
 from augreg.lab.studies.effects import BETTER, UNCLEAR, WORSE
 
 _FEW_TEST_IMAGES = 200
+_ENOUGH_SEEDS = 6  # below this, the t quantile alone widens an interval by over a third
 _RUINED = 0.05  # a rise in one class's error that is worth a sentence
 
 
@@ -37,7 +38,8 @@ def conclusion(results: Record) -> list[str]:
         (UNCLEAR, "No clear effect"),
     ):
         if names := [name for name in arms if verdict(results, name) == kind]:
-            sentences.append(f"{opening}: {_listed(names)}.")
+            few = kind == UNCLEAR and len(results["seeds"]) < _ENOUGH_SEEDS
+            sentences.append(f"{opening}: {_listed(names)}." + " More --seeds may show one." * few)
     for name, arm in arms.items():
         if picked := next((one["setting"] for one in arm["strengths"] if one["chosen"]), None):
             sentences.append(f"For {name!r}, the validation data picked {picked}.")
@@ -107,7 +109,8 @@ def warnings(results: Record, recipes: dict[str, Recipe]) -> list[str]:
     if not images["val"]:
         found.append("There are no validation images, so the test set chose the winner, and flatters it.")
     seen, unseen = mean(baseline["train_error"]), mean(baseline["test_error"])
-    if seen is not None and unseen and seen > 0.6 * unseen:
+    # A model that has learned wrong labels by heart has a high error on the true ones.
+    if seen is not None and unseen and seen > 0.6 * unseen and not _has_step(baseline, "LabelNoise"):
         found.append(
             f"The baseline hardly overfits: its error is {seen:.1%} on training images and {unseen:.1%} on "
             "test images. Regularizers may help more in a longer run: raise --steps."
@@ -135,7 +138,7 @@ def calibration(results: Record) -> list[str]:
     sentences = []
     for name, arm in arms.items():
         ece, confidence, error = (mean(arm[key]) for key in ("ece", "confidence", "test_error"))
-        smooths = any("LabelSmoothing" in step for step in arm["config"]["steps"])
+        smooths = _has_step(arm, "LabelSmoothing")
         if smooths and name != baseline and None not in (before, ece) and confidence and error is not None:
             side = "under" if confidence < 1 - error else "over"
             sentences.append(
@@ -144,6 +147,10 @@ def calibration(results: Record) -> list[str]:
                 f"{ece:.1%}, against {before:.1%} for {baseline!r}."
             )
     return sentences
+
+
+def _has_step(arm: Record, name: str) -> bool:
+    return any(name in step for step in arm["config"]["steps"])
 
 
 def _listed(names: Iterable[str]) -> str:

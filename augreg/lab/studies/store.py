@@ -35,7 +35,7 @@ class Store:
             outputs.refuse_existing(self.out, RESULTS)
 
     def open(self, design: Design, splits: Splits, seeds: list[int], overwrite: bool) -> None:
-        """Go on with the same study, perhaps with more seeds. Anything else needs `overwrite`."""
+        """Go on with the same study, with any seeds that lose no result. Anything else needs `overwrite`."""
         arms = {name: [one.recipe.to_config() for one in arm] for name, arm in design.arms.items()}
         identity = {
             "data set": _data_digest(splits),
@@ -49,7 +49,9 @@ class Store:
         elif any(path.exists() for path in earlier):
             known = outputs.read_json(self.manifest) if self.manifest.exists() else {}
             changed = [what for what, value in identity.items() if known.get(what) != value]
-            changed += ["choice of seeds"] * (not set(known.get("seeds", ())) <= set(seeds))
+            finished = self.out / "results.json"
+            if finished.exists() and not set(outputs.read_json(finished).get("seeds", ())) <= set(seeds):
+                changed.append("choice of seeds")
             if changed:
                 raise FileExistsError(
                     f"{self.out} holds a study with a different {changed[0]}, and their results can't be "
@@ -57,7 +59,7 @@ class Store:
                 )
         for leftover in self.folder.glob(".partial-*"):
             leftover.unlink()
-        outputs.write_json(self.manifest, {**identity, "seeds": seeds})
+        outputs.write_json(self.manifest, identity)
 
     def record(self, name: str) -> Record | None:
         path = self.folder / f"{name}.json"

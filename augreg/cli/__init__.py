@@ -1,6 +1,7 @@
 """The `augreg` command. Nothing here imports NumPy or torch, so that --help answers at once."""
 
 import importlib
+import io
 import signal
 import sys
 import warnings
@@ -29,6 +30,8 @@ class Commands(click.Group):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # a pipe on Windows can't take every class name
         with _plain_errors(), _plain_warnings(), _clean_exit_on_terminate():
             return super().invoke(ctx)
 

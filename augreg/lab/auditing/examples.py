@@ -23,7 +23,7 @@ from augreg.steps.base import Step
 from augreg.threads import share
 
 _MOST_HELD_OUT = 100
-_IMAGES_IN_ALL, _FEWEST_PER_CLASS, _MOST_PER_CLASS = 24_000, 150, 1_000
+_IMAGES_IN_ALL, _FEWEST_PER_CLASS, _MOST_PER_CLASS = 18_000, 150, 1_000
 _NEARLY_SQUARE, _MOST_OBLONG = 1.15, 8
 
 
@@ -135,11 +135,12 @@ def shrunk(examples: Examples, indexes: np.ndarray, orient: list[Step], progress
     size = _working_size(sizes)
     resize = Pipeline([*orient, Resize(size)], seed=0)
     step = int(np.clip(2**25 // sizes.prod(1).max(), 2, 256))
+    enough = max(size) if np.median(sizes) >= 2 * max(size) else None  # asking costs a look at each header
     channels = as_batch(examples.images(indexes[:1])).channels
     pixels = np.empty((len(indexes), *size, channels), np.uint8)
     with progress_bar("Loading images", len(indexes), "image", progress, delay=1, leave=False) as bar:
         for start in range(0, len(indexes), step):
-            images = resize(examples.images(indexes[start : start + step], max(size)))
+            images = resize(examples.images(indexes[start : start + step], enough))
             if not images.isfinite().all():
                 raise ValueError("an image holds NaN or infinite values. Remove or replace them")
             low, high = (

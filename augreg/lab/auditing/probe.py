@@ -67,7 +67,7 @@ def train_probe(
     balanced = np.concatenate([np.resize(indexes, largest) for indexes in members if len(indexes)])
     if steps is None:
         enough = _MOST_EPOCHS * sum(map(len, members)) // _BATCH_SIZE
-        steps = max(_FEWEST_STEPS, min(1_600 + 20 * classes, enough, _MOST_STEPS))
+        steps = max(_FEWEST_STEPS, min(1_500 + 12 * classes, enough, _MOST_STEPS))
     color = [ColorJitter(0.2, 0.2, 0.5, 0.04)] if shape[2] == 3 else []
     run = train(
         lambda: network(shape, classes),

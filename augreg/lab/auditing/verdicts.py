@@ -12,13 +12,13 @@ from augreg.lab.auditing.views import POSE_NAMES, TURNS, UPRIGHT, VIEWS, View
 from augreg.lab.progress import progress_bar
 
 FEWEST_HELD_OUT = 8
-# At this separation, one line sorts the posed images from the real ones with 5% of mistakes.
-MOST_SEPARATION = 3.3
-_CLEAR_SEPARATION, _RIVAL_MARGIN = 2.0, 1.5
+# At this separation, one line sorts the posed images from the real ones with 10% of mistakes.
+MOST_SEPARATION = 2.56
+CLEAR_SEPARATION, _RIVAL_MARGIN = 2.0, 1.5
 MOST_DISTANCE = 1.5
 _KEPT, _SURELY_KEPT = 0.8, 0.6  # of the share that is recognized upright
 _CONFUSED = 0.2  # the rise, over upright, in the share that is taken for one other class
-_IMAGES_PER_TURN = 32
+_IMAGES_PER_TURN = 24
 
 
 class Verdict(StrEnum):
@@ -74,6 +74,13 @@ class _Judge:
             for own in [self.share(label, UPRIGHT, label)]
         ]
 
+    def pose(self, label: int) -> None:
+        """Collect the answers in the other views. A class that can't be judged is not shown in them."""
+        for view in VIEWS:
+            if view != UPRIGHT:
+                most = 0 if not self.judged[label] else None if view in POSE_NAMES else _IMAGES_PER_TURN
+                self.answers[label][view] = self.observer.answers(label, view, most)
+
     def share(self, label: int, view: View, answer: int) -> Share:
         counts = self.answers[label][view]
         return Share(int(counts[answer]), int(counts.sum()))
@@ -125,7 +132,7 @@ class _Judge:
         other triangle is taken for it when upside down, and that says nothing of any one of them.
         """
         own = self.gap(a, view, b).separation
-        return own > _CLEAR_SEPARATION and any(
+        return own > CLEAR_SEPARATION and any(
             self.gap(rival, view, b).separation < _RIVAL_MARGIN * own
             for rival in range(len(self.answers))
             if rival not in (a, b) and self.judged[rival] and self.share(rival, view, b).value > 0.5
@@ -145,18 +152,16 @@ def _alike(measured: Gap) -> bool:
 
 
 def judge(observer: Observer, names: list[str], sizes: list[int], progress: bool) -> list[ClassFindings]:
+    labels = range(len(names))
     with observer.watching(), progress_bar("Posing", 2 * len(names), "class", progress, leave=False) as bar:
-        answers = []
-        for label in range(len(names)):
-            most = {view: None if view in POSE_NAMES else _IMAGES_PER_TURN for view in VIEWS}
-            answers.append({view: observer.answers(label, view, most[view]) for view in VIEWS})
+        court = _Judge(observer, [{UPRIGHT: observer.answers(label, UPRIGHT)} for label in labels])
+        for label in labels:
+            court.pose(label)
             bar.update()
-        court = _Judge(observer, answers)
         findings = []
-        for label, (name, size) in enumerate(zip(names, sizes, strict=True)):
+        for label, name, size in zip(labels, names, sizes, strict=True):
             views = {view: court.finding(label, view) for view in VIEWS}
-            findings.append(
-                ClassFindings(name, size, court.judged[label], views, court.first_confusion(label))
-            )
+            turn = court.first_confusion(label)
+            findings.append(ClassFindings(name, size, court.judged[label], views, turn))
             bar.update()
     return findings

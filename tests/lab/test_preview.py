@@ -55,6 +55,12 @@ def test_cells_show_what_the_captions_and_marks_say():
         np.testing.assert_array_equal(image, PIXELS[:, ::-1])
 
 
+def test_a_mixed_variant_names_its_partner():
+    pipeline = ar.Pipeline([ar.MixUp(1)], classes=["cat", "dog"], seed=0)
+    (_, cat), (_, dog) = rows_of(pipeline, [Original(PIXELS, "cat", 0), Original(PIXELS, "dog", 1)], 1)
+    assert cat.caption[0].endswith("of dog") and dog.caption[0].endswith("of cat")
+
+
 def test_tiny_images_are_enlarged_without_blurring():
     picture = np.asarray(draw_grid(rows_of(ar.Pipeline([], seed=0), [Original(PIXELS, "$猫\n" * 99, 0)], 1)))
     assert (picture == PIXELS[3, 4]).all(-1).sum() >= 2 * 20 * 20

@@ -1,6 +1,7 @@
 """Running a pipeline on the originals, and noting what it did to each variant."""
 
 import itertools
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -37,7 +38,8 @@ def default_pipeline(originals: Originals, seed: int) -> tuple[Pipeline, str]:
     steps: list[Step]
     if originals.classes and _are_glyphs(originals.classes):
         steps = [st.Rotate((180, 180), p=0.4), st.Rotate(15), st.Shift(fraction=0.07), noise]
-        pipeline = Pipeline(steps, classes=originals.classes, guard=Guard.glyphs(), seed=seed, border="edge")
+        ground = float(Pipeline([], seed=0)(pixels).median().clamp(0, 1))
+        pipeline = Pipeline(steps, classes=originals.classes, guard=Guard.glyphs(), seed=seed, fill=ground)
         return pipeline, "With no --config, this shows half turns, to put the guard to work."
     color = [st.ColorJitter(0.3, 0.3, 0.3 if channels == 3 else 0)] if channels in (1, 3) else []
     if min(height, width) > _SMALL_IMAGE:
@@ -98,7 +100,11 @@ def rows_of(pipeline: Pipeline, originals: list[Original], variants: int) -> lis
         for at, row in enumerate(ids):
             verdict, new_label = Verdict(plan.verdicts[at]), _new_label(plan, at, labels[at])
             refused = _shown(drawn[at]) if blocked[at] else None
-            rows[row].append(Cell(_shown(outputs[at]), plan.caption(at), verdict, new_label, refused))
+            # A plan names a mixing partner by its place in the batch.
+            caption = [
+                re.sub(r"#(\d+)$", lambda m: originals[int(m[1])].name, part) for part in plan.caption(at)
+            ]
+            rows[row].append(Cell(_shown(outputs[at]), caption, verdict, new_label, refused))
     return rows
 
 

@@ -83,7 +83,7 @@ class Transpose(ar.GeometricStep):
 
 
 @dataclass(frozen=True)
-class Gamma(ar.PixelStep):
+class Power(ar.PixelStep):
     low: float
     high: float
     p: float = 1.0
@@ -91,14 +91,14 @@ class Gamma(ar.PixelStep):
     def draw(self, rng, size):
         return rng.uniform(self.low, self.high)
 
-    def apply(self, images, gamma):
-        return images**gamma
+    def apply(self, images, power):
+        return images**power
 
 
 @pytest.mark.parametrize("backend", ["cpu", "torch"])
 def test_users_steps_are_guarded_keyed_saved_and_off_in_evaluation(backend, tmp_path):
     images = torch.from_numpy(pixels((2, 1, 5, 5), "float32"))
-    pipeline = ar.Pipeline([Transpose(), Gamma(2, 2)], classes=2, guard=ar.Guard([0]), backend=backend)
+    pipeline = ar.Pipeline([Transpose(), Power(2, 2)], classes=2, guard=ar.Guard([0]), backend=backend)
     out, _ = pipeline(images, [0, 1])
     torch.testing.assert_close(out, torch.stack([images[0], images[1].mT]) ** 2)
     assert torch.equal(pipeline.for_eval()(images), images)

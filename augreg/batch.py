@@ -92,8 +92,10 @@ def to_tensor(stack: Any) -> torch.Tensor:
     """An (N, C, H, W) array as a tensor, which has no negative strides and can't be read-only."""
     if isinstance(stack, torch.Tensor):
         return stack
-    dtype = np.float32 if stack.dtype.kind == "f" else stack.dtype.newbyteorder("=")
-    return torch.from_numpy(np.require(stack.transpose(0, 2, 3, 1), dtype, "CWA")).permute(0, 3, 1, 2)
+    dtype: Any = np.float32 if stack.dtype.kind == "f" else stack.dtype.newbyteorder("=")
+    return torch.from_numpy(np.require(stack.transpose(0, 2, 3, 1), dtype, ["C", "W", "A"])).permute(
+        0, 3, 1, 2
+    )
 
 
 def check_size(count: int, channels: int, height: int, width: int) -> None:
@@ -163,7 +165,10 @@ def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
                 if is_array
                 else ("Tensors are channels-first", "[:, None]")
             )
-            hint = f" For a batch of gray images, add a channel axis: images{axis}. For one image with that many channels, add a batch axis: image[None]."
+            hint = (
+                f" For a batch of gray images, add a channel axis: images{axis}. "
+                "For one image with that many channels, add a batch axis: image[None]."
+            )
             raise ValueError(f"the shape {shape} has {channels} channels. {layout}.{hint if single else ''}")
     if not channels * height * width:
         raise ValueError(f"the image has no pixels: its shape is {shape}")

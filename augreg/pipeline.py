@@ -9,7 +9,6 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple, overload
 
-import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
@@ -144,7 +143,9 @@ class Pipeline:
     def from_spec(
         cls, spec: PipelineSpec, classes: int | Sequence[str] | None = None, seed: int | None = None
     ) -> Pipeline:
-        given = {name: value for name, value in (("classes", classes), ("seed", seed)) if value is not None}
+        given: dict[str, Any] = {
+            name: value for name, value in (("classes", classes), ("seed", seed)) if value is not None
+        }
         return cls(**(config.arguments(spec) | given))
 
     def changed(self, **arguments: Any) -> Pipeline:
@@ -232,7 +233,8 @@ class Pipeline:
             self._ahead = ahead = _Ahead(context, number, plan)
         assert ahead.plan is not None
         rows = slice(number - ahead.first, number - ahead.first + 1)
-        return Plan(tuple([stage.take(rows) for stage in ahead.plan.stages]), ahead.plan.sizes[rows])
+        stages: tuple[Any, ...] = ahead.plan.stages
+        return Plan(tuple([stage.take(rows) for stage in stages]), ahead.plan.sizes[rows])
 
     def _nothing(self, batch: Batch, labels: Any) -> tuple[torch.Tensor, Any]:
         """An empty batch, in the shape that a full one would have."""
@@ -256,7 +258,7 @@ class Pipeline:
         indexes = class_indexes(labels, self.recipe.class_count, needed_by).reshape(-1) if needed_by else None
         if indexes is not None or not (labels is None or batch.single or isinstance(labels, dict)):
             given = labels if indexes is None else indexes
-            length = len(given) if hasattr(given, "__len__") and getattr(given, "ndim", 1) else 1
+            length = len(given) if hasattr(given, "__len__") and getattr(given, "ndim", 1) != 0 else 1
             if length != count:
                 raise ValueError(f"there are {count} images and {length} labels; give one label per image")
         return indexes

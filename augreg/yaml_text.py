@@ -15,6 +15,12 @@ import yaml
 from augreg import limits
 from augreg.files import PathLike
 
+_HINTS = {
+    b"\t": ". Indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}".encode(): ". This line or the last has a no-break space; type a plain one in its place",
+    b"```": ". Remove the ``` lines",
+}
+
 
 class Text(str):
     where = ""
@@ -128,8 +134,8 @@ def parse(path: PathLike) -> Any:
         documents = _documents(content, str(path))
     except yaml.MarkedYAMLError as cause:
         line = cause.problem_mark.line if cause.problem_mark else 0
-        text = b"".join(content.splitlines()[line : line + 1])
-        hint = ". Indent with spaces, not tabs" if b"\t" in text else ""
+        text = b"".join(content.splitlines()[max(line - 1, 0) : line + 1])
+        hint = next((hint for mark, hint in _HINTS.items() if mark in text), "")
         raise LocatedError(f"{path}, line {line + 1}: not valid YAML: {cause.problem}{hint}") from None
     except yaml.reader.ReaderError as cause:
         line = content.count(b"\n", 0, cause.position) + 1

@@ -92,6 +92,8 @@ def test_ordinary_ways_of_saving_change_nothing(load, content):
         ("hflip", "mirror", "line 5: .*'mirror'"),
         ("      std", "    std", "line 13: .*indent"),
         ("      std", "\tstd", "line 13: .*tabs"),
+        ("seed: 7", "seed:\N{NO-BREAK SPACE}7", "no-break space"),
+        ("version: 1", "```yaml\nversion: 1", "line 1: .*Remove the ```"),
         ("version: 1", "version: 2", "line 1: .*Upgrade"),
         ("version: 1\n", "", "'version' is missing"),
         ("15", "!!python/object/apply:os.getcwd []", "line 9: tags"),

@@ -106,4 +106,4 @@ class Pending:
         )
 
     __iter__ = __getitem__ = __len__ = __array__ = to = cuda = _refuse
-    __torch_function__ = classmethod(_refuse)  # type: ignore[var-annotated]
+    __torch_function__ = classmethod(_refuse)  # type: ignore[arg-type, var-annotated]

@@ -1,6 +1,7 @@
 """What flips and turns do to upright digits and Latin letters.
 
 A pose that isn't listed is forbidden, so the table holds only what is true in print and in handwriting alike.
+That leaves out i and l: with a handwritten tail, their mirror images look like j.
 """
 
 from __future__ import annotations
@@ -9,9 +10,9 @@ import string
 from collections.abc import Sequence
 
 _KEPT = {
-    "hflip": "08AHIMOTUVWXYilovwx",
-    "vflip": "038BCDEHIKOXclox",
-    "rot180": "08HINOSXZlosxz",
+    "hflip": "08AHIMOTUVWXYovwx",
+    "vflip": "038BCDEHIKOXcox",
+    "rot180": "08HINOSXZosxz",
     "rot90": "o",
     "rot270": "o",
     "transpose": "o",

@@ -45,7 +45,9 @@ class Guard:
             )
         self.max_angle = number("max_angle", max_angle, 0, 180)
         self.relabel = flag("relabel", relabel)
-        entries = classes.items() if isinstance(classes, Mapping) else ((name, {}) for name in classes)
+        entries: Iterable[tuple[Any, Any]] = (
+            classes.items() if isinstance(classes, Mapping) else ((name, {}) for name in classes)
+        )
         # None stands for the glyph table, which depends on the classes that the data set has.
         self._table: dict[Class, dict[str, Class]] | None = {
             _class(name): _poses(name, poses) for name, poses in entries

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,8 @@ def fold(actions: Iterable[Action], sizes: Sizes, border: int, fill: float) -> t
 
 
 def _program(effects: list[Effect], count: int) -> tuple[np.ndarray, Table]:
-    program, columns = [], []
+    program: list[tuple[int, int]] = []
+    columns: list[Any] = []
     for operation, on, parameters in effects:
         program.append((operation, len(columns)))
         columns += [1 if on is None else on, *parameters]

@@ -127,7 +127,8 @@ class Recipe:
         assert self.class_count
         if len(labels) * self.class_count > limits.MAX_BATCH_VALUES:
             raise ValueError(
-                f"{len(labels):,} soft targets over {self.class_count:,} classes are past the limit. Use smaller batches"
+                f"{len(labels):,} soft targets over {self.class_count:,} classes are past the limit. "
+                "Use smaller batches"
             )
         targets = one_hot(labels, self.class_count)
         for stage in stages:

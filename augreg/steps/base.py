@@ -54,8 +54,7 @@ class Step:
     turns: ClassVar[bool] = False  # whether it can change orientation, and so answers to the guard
 
     def __init_subclass__(cls) -> None:
-        known = _KINDS.get(cls.__name__)
-        if known is None or not known.__module__.startswith("augreg."):
+        if not _shadows_ours(cls):
             _KINDS[cls.__name__] = cls
 
     def __post_init__(self) -> None:
@@ -93,7 +92,7 @@ class Step:
                 "its arguments further than its name",
             )
         name, arguments = next(iter(value.items())) if isinstance(value, dict) and value else (value, None)
-        kinds = {key: kind for key, kind in _KINDS.items() if dataclasses.is_dataclass(kind)}
+        kinds: dict[str, Any] = {key: kind for key, kind in _KINDS.items() if dataclasses.is_dataclass(kind)}
         if not isinstance(name, str) or name not in kinds:
             raise config.error(name, f"{show(config.plain(name))} is not a step.{suggest(name, kinds)}")
         fields = dataclasses.fields(kinds[name])
@@ -104,11 +103,17 @@ class Step:
 
     def to_config(self) -> Any:
         name = type(self).__name__
-        if _KINDS[name] is not type(self) or not dataclasses.is_dataclass(self):
+        if _shadows_ours(type(self)) or not dataclasses.is_dataclass(self):
             raise ValueError(
                 f"the step {name} can't be saved: it must be a dataclass, with a name of its own"
             )
         return {name: {key: value for key, value in config.arguments(self).items() if value is not None}}
+
+
+def _shadows_ours(kind: type[Step]) -> bool:
+    """A user's class may replace an earlier one of theirs, as in a notebook, but never one of augreg's."""
+    known = _KINDS.get(kind.__name__, kind)
+    return known is not kind and known.__module__.startswith("augreg.")
 
 
 class GeometricStep(Step):

@@ -19,7 +19,9 @@ from augreg.steps.crops import Framing, Orient
 from augreg.steps.geometry import Rotate, Shear, Shift
 from augreg.steps.labels import LabelNoise, LabelSmoothing
 
-_FACTORS = ("brightness", "contrast", "saturation", "sharpness")
+
+def _each_factor(factor: Any) -> list[Step]:
+    return [ColorJitter(**{name: factor}) for name in ("brightness", "contrast", "saturation", "sharpness")]
 
 
 def checked_steps(steps: Any) -> tuple[Step, ...]:
@@ -98,7 +100,7 @@ class TrivialAugment(Policy):
     def expand(self) -> list[OneOf]:
         slant = math.degrees(math.atan(0.99))
         geometry = [Shear(slant), Shear(slant, axis="vertical"), Shift(x=32), Shift(y=32), Rotate(135)]
-        factors = [ColorJitter(**{name: 0.99}) for name in _FACTORS]
+        factors = _each_factor(0.99)
         tones = [Posterize((2, 8)), Solarize((0, 1)), AutoContrast(), Equalize()]
         return [OneOf((ColorJitter(), *geometry, *factors, *tones))]
 
@@ -129,7 +131,7 @@ class RandAugment(Policy):
                 Shift(fraction=(reach, reach), x=0),
                 Rotate((turn, turn)),
             ]
-            signed += [ColorJitter(**{name: (factor, factor)}) for name in _FACTORS]
+            signed += _each_factor((factor, factor))
         tones = [
             Posterize(8 - round(self.magnitude / 7.5)),
             Solarize(1 - self.magnitude / 30),

@@ -170,14 +170,17 @@ def _catalog() -> dict[str, type]:
 
 
 def _build(value: Any) -> Any:
-    name, given = next(iter(value.items())) if isinstance(value, dict) and len(value) == 1 else (value, None)
+    name, written = (
+        next(iter(value.items())) if isinstance(value, dict) and len(value) == 1 else (value, None)
+    )
     catalog = _catalog()
     if not isinstance(name, str) or name not in catalog:
         raise config.error(
             name,
-            f"{show(config.plain(name))} is not an albumentations transform that a file may name.{suggest(name, catalog)}",
+            f"{show(config.plain(name))} is not an albumentations transform that a file may name."
+            + suggest(name, catalog),
         )
-    given = {"transforms": given} if isinstance(given, list) else given
+    given: Any = {"transforms": written} if isinstance(written, list) else written
     arguments = config.convert(given, dict[str, Any], name)
     # albumentations itself only warns of an argument that it doesn't know.
     known = inspect.signature(catalog[name]).parameters
@@ -194,11 +197,12 @@ def _build(value: Any) -> Any:
 
 def _describe(transform: Any) -> dict[str, Any]:
     name = type(transform).__name__
-    if _catalog().get(name) is not type(transform):
+    kind = type(transform)
+    if _catalog().get(name) is not kind:
         raise ValueError(
             f"{name} can't be saved: a file may name only albumentations' own transforms, and no code or paths"
         )
-    known = inspect.signature(type(transform)).parameters
+    known = inspect.signature(kind).parameters
     stored = transform.to_dict_private() if not hasattr(transform, "transforms") else vars(transform)
     arguments = {key: value for key, value in stored.items() if key in known and key not in _COMPOSE_ONLY}
     if "transforms" in arguments:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from augreg.checks import choice, number
+from augreg.checks import choice, is_number, number
 from augreg.labels import class_indexes, class_names, one_hot
 from augreg.rng import Ints, Stream
 from augreg.steps.base import Step
@@ -43,7 +43,7 @@ class LabelSmoothing(Step):
         return {
             "epsilon": number("epsilon", self.epsilon, 0, 1),
             "spread": choice("spread", self.spread, ("others", "all")),
-            "classes": names and (len(names) if np.ndim(self.classes) == 0 else names),
+            "classes": names and (len(names) if is_number(self.classes) else names),
         }
 
     @property

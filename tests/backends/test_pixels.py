@@ -130,9 +130,10 @@ def test_tilt_is_a_pinhole_view_of_a_turned_page(apply):
     image, angle = smooth(40, 60), np.radians(30)
     corners = np.array([[-30, -20], [30, -20], [30, 20], [-30, 20]], float)
     seen = corners * [np.cos(angle), 1] * (120 / (120 + corners[:, :1] * np.sin(angle)))
-    expected = tv.perspective(chw(image), (corners + [30, 20]).tolist(), (seen + [30, 20]).tolist()).permute(
+    center = np.array([30, 20])
+    expected = tv.perspective(chw(image), (corners + center).tolist(), (seen + center).tolist()).permute(
         1, 2, 0
-    )  # noqa: RUF005
+    )
     out = apply(image, ar.Tilt((30, 30), axis="vertical"))
     np.testing.assert_allclose(out[5:-5, 10:-10], expected[5:-5, 10:-10], atol=1e-3)
 

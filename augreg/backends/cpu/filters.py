@@ -129,7 +129,7 @@ def _autocontrast(images: Any, table: Any, height: int, width: int, scratch: Any
 
 
 @inlined
-def _level(value: float) -> int:
+def _level(value: Any) -> int:
     return int(min(value, np.float32(1)) * np.float32(255) + np.float32(0.5)) if value > 0 else 0
 
 

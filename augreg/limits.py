@@ -3,7 +3,7 @@
 MAX_IMAGE_PIXELS = 2**28
 MAX_SIDE = 2**22  # float32 still counts half pixels exactly
 MAX_IMAGE_VALUES = 2**31 - 64  # kernels index one image with 32-bit integers
-MAX_BATCH_VALUES = 2**31
+MAX_BATCH_VALUES = 2**30  # 4 GiB as float32
 MAX_CLASSES = 100_000
 MAX_STEPS = 1_000
 MAX_CONFIG_BYTES = 8 * 2**20

@@ -108,6 +108,7 @@ def test_wrong_images_are_named(images, message):
         (lambda: ar.Pipeline([], classes=10**9), "classes must be between"),
         (lambda: ar.Pipeline([], border="reflct"), "Did you mean 'reflect'"),
         (lambda: ar.Pipeline([], fill=255), "fill must be between 0 and 1"),
+        (lambda: ar.Scale(1.1), r"the pair \(1.1, 1.1\)"),
         (lambda: ar.Rotate(degres=3), "degres"),
         (lambda: ar.ColorJitter(sharpness=(-1, 1)), "sharpness"),
     ],

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sized
 from typing import Any
 
 import torch
-from torch.utils.data import IterableDataset, SequentialSampler
+from torch.utils.data import IterableDataset, SequentialSampler, Subset
 
 from augreg.checks import flag, integer, show
 from augreg.data.batches import CustomBatches, Shuffle, SizedBatches
@@ -59,6 +59,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             torch_arguments["generator"] = torch.Generator().manual_seed(digest(pipeline.seed, rank()))
 
         dataset = dataset.wrapped if isinstance(dataset, Wrapper) else dataset
+        _check_classes(active, dataset)
         if torch_arguments.get("batch_size", 1) is None and torch_arguments.get("batch_sampler") is None:
             raise ValueError("batch_size=None is refused: the pipeline runs on batches")
         if isinstance(dataset, IterableDataset):
@@ -164,6 +165,20 @@ def _device(name: str | torch.device) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
         raise ValueError(f"the device {str(name)!r} can't be used: {str(error).splitlines()[0]}") from None
+
+
+def _check_classes(pipeline: Pipeline, dataset: Any) -> None:
+    """The same names in another order would have the guard protect the wrong classes."""
+    while isinstance(dataset, Subset):
+        dataset = dataset.dataset
+    theirs, ours = getattr(dataset, "classes", None), pipeline.classes
+    if pipeline.guard and ours and isinstance(theirs, list | tuple):
+        names = tuple(map(str, theirs))
+        if names != ours and sorted(names) == sorted(ours):
+            raise ValueError(
+                f"the pipeline's classes, {show(ours)}, are in another order than the data set's, {show(names)}. "
+                "Give the pipeline classes=dataset.classes"
+            )
 
 
 def _check_options(pipeline: Pipeline, views: int, device: torch.device | None) -> None:

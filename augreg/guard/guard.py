@@ -113,7 +113,15 @@ class Guard:
             for name in mentioned:
                 if name not in (range(len(classes)) if isinstance(name, int) else indexes):
                     raise config.error(name, _unknown(name, classes))
-            table = _renamed(glyphs.table_for(classes) if self._table is None else self._table, indexes)
+            by_name: Any = glyphs.table_for(classes) if self._table is None else self._table
+            listed = _with_inverses(by_name)
+            for index, name in enumerate(classes):
+                if indexes[name] != index and name in listed:
+                    raise ValueError(
+                        f"the guard names class {name!r}, and labels {index} and {indexes[name]} both have that "
+                        "name. Rename one, or guard them by their indexes"
+                    )
+            table = _renamed(by_name, indexes)
         return Rules(_with_inverses(table), self.max_angle, self.relabel)
 
     def __eq__(self, other: object) -> bool:

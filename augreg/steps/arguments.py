@@ -33,9 +33,17 @@ def span(
     name: str, value: Any, low: float, high: float, most: float | None = None, check: Check = number
 ) -> Any:
     """A pair within low..high, or one number that is not negative and at most `most`."""
-    if is_number(value):
+    if not is_number(value):
+        return pair(name, value, low, high, check)
+    try:
         return check(name, value, max(low, 0) if most is None else 0, high if most is None else most)
-    return pair(name, value, low, high, check)
+    except ValueError as error:
+        exact = (
+            f". For exactly that, give the pair ({value}, {value})"
+            if low <= value <= high and check is number
+            else ""
+        )
+        raise ValueError(f"{error}{exact}") from None
 
 
 def around(value: Any, center: float = 0) -> tuple[Any, Any]:

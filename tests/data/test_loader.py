@@ -179,6 +179,14 @@ def test_samples_keep_their_form():
     assert (batch["img"].shape, batch["y"].tolist(), batch["id"]) == ((2, 3, 10, 10), [1, 1], [None, None])
 
 
+def test_a_guard_on_classes_in_another_order_is_refused():
+    folders = ar.ArrayDataset(IMAGES, LABELS, classes=sorted(map(str, range(14))))
+    with pytest.raises(ValueError, match="another order"):
+        ar.DataLoader(
+            stock.Subset(folders, [0]), ar.Pipeline([], classes=14, guard=ar.Guard(["6"])), train=True
+        )
+
+
 def test_it_looks_like_torchs_loader():
     loader = ar.DataLoader(DATA, noisy(), train=True, batch_size=4, drop_last=True)
     assert isinstance(loader, stock.DataLoader)

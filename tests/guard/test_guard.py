@@ -113,6 +113,7 @@ def test_labels_are_mixed_after_the_guard():
         (lambda: ar.Pipeline([], guard=["6"]), "must be an ar.Guard"),
         (lambda: ar.Pipeline([ar.MixUp(), ar.Flip()], classes=2, guard=ar.Guard([0])), "Move MixUp after"),
         (lambda: ar.Pipeline([], guard=ar.Guard([0]))(IMAGES), "needs labels"),
+        (lambda: ar.Pipeline([], classes=list("aba"), guard=ar.Guard(["a"])), "0 and 2 both"),
         (lambda: ar.Guard("69"), "a list or a table"),
         (lambda: ar.Guard({"b": {"flip": "d"}}), "hflip"),
         (lambda: ar.Guard({"b": {"hflip": "d"}, "d": {"hflip": "q"}}), "contradicts"),

@@ -45,8 +45,7 @@ def test_large_outputs_are_reused_only_once_nothing_holds_them():
 
     views = [filled(1)[1, 2], filled(2).numpy()[:1], filled(3).detach().flatten()]
     gc.collect()
-    address = filled(4).data_ptr()
-    assert filled(5).data_ptr() == address
+    assert len({filled(value).data_ptr() for value in range(4, 10)}) <= 2
     assert [(view.min(), view.max()) for view in views] == [(1, 1), (2, 2), (3, 3)]
 
 

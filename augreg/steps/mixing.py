@@ -9,8 +9,15 @@ import numpy as np
 
 from augreg.checks import number
 from augreg.plan import Mix
-from augreg.rng import Floats
+from augreg.rng import Floats, Stream
 from augreg.steps.base import Action, Request, Step
+
+
+def _beta(rng: Stream, alpha: float) -> Floats:
+    """Beta(alpha, alpha), exactly and with no rejection: the polar method for Student's t, mapped to 0..1."""
+    radial, turn = rng.block(2)
+    rest, cos = radial ** (1 / alpha), np.cos(2 * np.pi * turn)
+    return 0.5 + 0.5 * (cos * np.sqrt((1 - rest) / (rest + (1 - rest) * cos**2))).clip(-1, 1)
 
 
 class Mixing(Step):
@@ -24,14 +31,10 @@ class Mixing(Step):
         raise NotImplementedError
 
     def act(self, request: Request) -> list[Action]:
-        from scipy.special import betaincinv  # slow to import, and only mixing needs it
-
         rng, count = request.rng, len(request.size)
         partners = (np.arange(count) + rng.integers(1, max(count - 1, 1))) % count
         table = np.empty((count, 5), np.float32)
-        for column, values in enumerate(
-            self.blend(request, betaincinv(self.alpha, self.alpha, rng.uniform()))
-        ):
+        for column, values in enumerate(self.blend(request, _beta(rng, self.alpha))):
             table[:, column] = values
         table[:, 0] *= request.mask & (count > 1)
         amount, left, top, right, bottom = table.T.astype(np.float64)

@@ -70,9 +70,10 @@ def test_mixed_labels_weigh_what_the_pixels_hold(mixer):
     torch.testing.assert_close(smoothed, 0.7 * targets + 0.1)
 
 
-def test_mixup_weights_are_beta_distributed():
-    _, targets = ar.Pipeline([ar.MixUp(0.6)], classes=2000, seed=0)(blank(2000), np.arange(2000))
-    assert stats.kstest(targets.diagonal(), stats.beta(0.6, 0.6).cdf).pvalue > 0.01
+@pytest.mark.parametrize("alpha", [0.3, 1, 8])
+def test_mixup_weights_are_beta_distributed(alpha):
+    _, targets = ar.Pipeline([ar.MixUp(alpha)], classes=2000, seed=0)(blank(2000), np.arange(2000))
+    assert stats.kstest(targets.diagonal(), stats.beta(alpha, alpha).cdf).pvalue > 0.01
 
 
 def test_a_batch_of_one_is_not_mixed():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from augreg.backends.cpu.memory import load, load_rgb, store
+from augreg.backends.cpu.memory import gather, load, load_rgb, store
 from augreg.backends.cpu.records import Layout, Tile
 from augreg.backends.cpu.vector import LANES, clamp, count_up, permute, to_float, to_int, where
 from augreg.backends.cpu.warp import bring_inside
@@ -16,7 +16,8 @@ from augreg.jit import helper, inlined
 
 
 @inlined
-def can_copy(row: Any, source: Layout) -> bool:
+def keeps_rows(row: Any, source: Layout) -> bool:
+    """Whether `copy` can do it. Quarter turns and narrow images are left to `pick`."""
     return row[1] == 0 and source.width >= LANES and source.column_step in (1, 3)
 
 
@@ -58,3 +59,16 @@ def copy(image: Any, source: Layout, tile: Tile, row: Any, places: Any, indexes:
                 store(out, at, where(inside, permute(red, picks) / white, fill))
                 store(out, stride + at, where(inside, permute(green, picks) / white, fill))
                 store(out, 2 * stride + at, where(inside, permute(blue, picks) / white, fill))
+
+
+@helper
+def pick(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any) -> None:
+    """Copy pixel by pixel, from the places that `warp.locate` has found."""
+    for at in range(0, tile.rows * tile.width, LANES):
+        x, y = to_int(load(places, at)), to_int(load(places, tile.stride + at))
+        store(indexes, at, x * source.column_step + y * source.row_step)
+    for channel in range(source.channels):
+        for at in range(0, tile.rows * tile.width, LANES):
+            value = gather(image, indexes, at, channel * source.channel_step) / source.white
+            inside = load(places, 2 * tile.stride + at) > 0
+            store(tile.values, channel * tile.stride + at, where(inside, value, source.fill))

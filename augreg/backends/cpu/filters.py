@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from augreg import plan
-from augreg.backends.cpu.memory import load, store
-from augreg.backends.cpu.vector import LANES, clamp, count_up, lane_of, maximum, minimum, where, zeros
+from augreg.backends.cpu.memory import gather, load, store
+from augreg.backends.cpu.vector import LANES, clamp, count_up, lane_of, maximum, minimum, to_int, where, zeros
 from augreg.jit import inlined, kernel
 from augreg.plan import Filter, Mix
 
@@ -18,13 +18,14 @@ from augreg.plan import Filter, Mix
 def apply_filter(stage: Filter, images: NDArray[np.float32]) -> None:
     count, channels, height, width = images.shape
     reach = math.ceil(3 * stage.table[:, 1].max()) if stage.operation == plan.BLUR else 1
-    # A copy of a plane, a padded row and the weights, each with room for a last whole vector.
-    scratch = np.empty((height + 1) * width + 4 * reach + 256 + 4 * LANES, np.float32)
+    # A copy of a plane, a padded row, and weights or a histogram, each with room for a last whole vector.
+    scratch = np.empty((height + 1) * width + 4 * reach + 512 + 4 * LANES, np.float32)
     _FILTERS[stage.operation](images.reshape(count, channels, -1), stage.table, height, width, scratch)
 
 
 def mix(stage: Mix, images: NDArray[np.float32], out: NDArray[np.float32]) -> None:
-    _mix(images, stage.partners, stage.table, out)
+    planes = (*images.shape[:2], -1)
+    _mix(images.reshape(planes), stage.partners, stage.table, images.shape[3], out.reshape(planes))
 
 
 @inlined
@@ -128,45 +129,48 @@ def _autocontrast(images: Any, table: Any, height: int, width: int, scratch: Any
                 _put(plane, at, count, clamp((load(scratch, at) - low) / (high - low), 0, 1))
 
 
-@inlined
-def _level(value: Any) -> int:
-    return int(min(value, np.float32(1)) * np.float32(255) + np.float32(0.5)) if value > 0 else 0
-
-
 @kernel
 def _equalize(images: Any, table: Any, height: int, width: int, scratch: Any) -> None:
     """Pillow's rule, on 256 levels."""
-    counts = scratch[:256].view(np.int32)
+    counts, results, levels = scratch[:256].view(np.int32), scratch[256:512], scratch[512:].view(np.int32)
     for n in range(len(images)):
         for channel in range(images.shape[1] if table[n, 0] else 0):
-            plane, last = images[n, channel], 0
+            plane, last = images[n, channel], 255
+            _copy(plane, scratch[512:])
+            for at in range(0, len(plane), LANES):
+                store(levels, at, to_int(clamp(load(scratch, 512 + at), 0, 1) * 255 + 0.5))
             for level in range(256):
                 counts[level] = 0
-            for value in plane:
-                counts[_level(value)] += 1
-                last = max(last, _level(value))
+            for at in range(len(plane)):
+                counts[np.uint8(levels[at])] += 1
+            while counts[last] == 0:
+                last -= 1
             step = (len(plane) - counts[last]) // 255
             below = step // 2
             for level in range(256):
-                here = counts[level]
-                counts[level] = min(below // step, 255) if step else level
-                below += here
-            for at in range(len(plane)):
-                plane[at] = np.float32(counts[_level(plane[at])]) / np.float32(255)
+                results[level] = np.float32(min(int(below / step), 255) if step else level) / np.float32(255)
+                below += counts[level]
+            for at in range(0, len(plane), LANES):
+                _put(plane, at, len(plane), gather(results, levels, at, 0))
 
 
 @kernel
-def _mix(images: Any, partners: Any, table: Any, out: Any) -> None:
+def _mix(images: Any, partners: Any, table: Any, width: int, out: Any) -> None:
     for n in range(len(images)):
-        amount, left, right = table[n, 0], int(table[n, 1]), int(table[n, 3])
+        amount, left, top = table[n, 0], int(table[n, 1]), int(table[n, 2])
+        length, lines, rest = int(table[n, 3]) - left, int(table[n, 4]) - top, np.float32(1) - amount
+        if length == width:  # whole rows are one run
+            length, lines = length * lines, 1
         for channel in range(images.shape[1]):
-            for line in range(images.shape[2]):
-                own, result = images[n, channel, line], out[n, channel, line]
-                _copy(own, result)
-                if amount > 0 and table[n, 2] <= line < table[n, 4]:
-                    other, result = images[partners[n], channel, line][left:right], result[left:right]
-                    for x in range(len(result)):
-                        result[x] = (np.float32(1) - amount) * result[x] + amount * other[x]
+            own, other, result = images[n, channel], images[partners[n], channel], out[n, channel]
+            _copy(own, result)
+            for line in range(top, top + lines if amount > 0 else top):
+                start = line * width + left
+                tail = start + length - length % LANES
+                for at in range(start, tail, LANES):
+                    store(result, at, load(own, at) * rest + load(other, at) * amount)
+                for at in range(tail, start + length):
+                    result[at] = own[at] * rest + other[at] * amount
 
 
 _FILTERS = {

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from augreg import plan
 from augreg.backends.cpu import points, warp
-from augreg.backends.cpu.copying import can_copy, copy
+from augreg.backends.cpu.copying import copy, keeps_rows, pick
 from augreg.backends.cpu.memory import load, store
 from augreg.backends.cpu.records import Layout, Tile
 from augreg.backends.cpu.resize import resize, windows
@@ -105,10 +105,8 @@ def _render(
 
     for n in range(len(out)):
         path = int(geometry[n, plan.PATH]) if len(geometry) else _IN_PLACE
-        if (
-            (path == plan.COPY and not can_copy(geometry[n], source))
-            or (path == plan.RESIZE and source_width < LANES)
-            or (path == plan.BILINEAR and min(source_height, source_width) < 2)
+        if (path == plan.RESIZE and source_width < LANES) or (
+            path == plan.BILINEAR and min(source_height, source_width) < 2
         ):
             path = plan.FILTERED
         tile_rows = -(-rows // LANES) * LANES if path == plan.RESIZE else rows
@@ -142,11 +140,13 @@ def _render(
                         row_step, 1 / white, indexes[stride:], down_weights,
                     )  # fmt: skip
                     resize(images[n], source, tile, across, down, columns)
-                elif path == plan.COPY:
+                elif path == plan.COPY and keeps_rows(geometry[n], source):
                     copy(images[n], source, tile, geometry[n], places, indexes)
                 else:
                     warp.locate(geometry[n], waves[n], source, tile, places, indexes, path == plan.BILINEAR)
-                    if path == plan.BILINEAR:
+                    if path == plan.COPY:
+                        pick(images[n], source, tile, places, indexes)
+                    elif path == plan.BILINEAR:
                         warp.bilinear(images[n], source, tile, places, indexes, pairs)
                     else:
                         warp.filtered(images[n], source, tile, places, indexes, geometry[n])

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import ctypes
 import weakref
 
 import numpy as np
 from numpy.typing import NDArray
 
-# The system takes a large block back when it is freed, and faulting a new one in can cost more than augmenting
-# it. So the last large output that its user has let go of is kept for the next batch.
-_WORTH_KEEPING = range(2**21, 2**28)  # values
-_spare: collections.deque[NDArray[np.float32]] = collections.deque(maxlen=1)
+# The system takes a large block back when it is freed, and faulting a new one in can cost more than
+# augmenting it. So the last two that their users have let go of are kept: an output, and one before mixing.
+_WORTH_KEEPING = range(2**18, 2**28)  # values
+_spare: collections.deque[NDArray[np.float32]] = collections.deque(maxlen=2)
 
 
 def aligned(count: int) -> NDArray[np.float32]:
@@ -22,16 +23,21 @@ def aligned(count: int) -> NDArray[np.float32]:
     return room[start : start + count]
 
 
+def _take(count: int) -> NDArray[np.float32]:
+    """Each step on the deque is atomic, so no two threads get the same block."""
+    with contextlib.suppress(IndexError):
+        for _ in range(len(_spare)):
+            if len(room := _spare.popleft()) == count:
+                return room
+            _spare.append(room)
+    _spare.clear()
+    return aligned(count)
+
+
 def recycled(count: int) -> NDArray[np.float32]:
     if count not in _WORTH_KEEPING:
         return aligned(count)
-    try:
-        room = _spare.pop()
-    except IndexError:
-        room = aligned(count)
-    if len(room) != count:
-        del room  # first, so that the two are never held at once
-        room = aligned(count)
+    room = _take(count)
     # Views and tensors hold the last array before the memoryview, so it dies only after all of them.
     lent = np.frombuffer(room.data, np.float32)
     weakref.finalize(lent, _spare.append, room).atexit = False

@@ -24,11 +24,10 @@ from augreg.backends.cpu.vector import (
     polynomial,
     to_float,
     to_int,
-    where,
     zeros,
 )
 from augreg.jit import helper, inlined
-from augreg.plan import CONSTANT, COPY, PATH, RADIUS_X, RADIUS_Y, REFLECT
+from augreg.plan import CONSTANT, RADIUS_X, RADIUS_Y, REFLECT
 
 # The series of cos(2πt) in t², which is within 1e-5 for |t| up to a half.
 _COSINE = tuple((-1) ** k * (2 * math.pi) ** (2 * k) / math.factorial(2 * k) for k in range(7, -1, -1))
@@ -181,8 +180,6 @@ def filtered(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any, 
     stride, out = tile.stride, tile.values
     radius_x, radius_y = row[RADIUS_X], row[RADIUS_Y]
     taps_x, taps_y = min(math.ceil(2 * radius_x), source.width), min(math.ceil(2 * radius_y), source.height)
-    if row[PATH] == COPY:  # a tap of no weight would still spread an infinity
-        taps_x = taps_y = 1
     packed = _is_packed_rgb(image, source) and taps_x * taps_y > 1
     for at in range(0, tile.rows * tile.width, LANES):
         u, v, cover = load(places, at), load(places, stride + at), load(places, 2 * stride + at)
@@ -208,8 +205,8 @@ def filtered(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any, 
                     red += weight * _byte(words, 0)
                     green += weight * _byte(words, 1)
                     blue += weight * _byte(words, 2)
-            whole, rest = weights * source.white, (1 - cover) * source.fill
-            store(out, channel * stride + at, where(cover > 0, red / whole * cover + rest, rest))
+            gain, rest = cover / (weights * source.white), (1 - cover) * source.fill
+            store(out, channel * stride + at, red * gain + rest)
             if packed:
-                store(out, stride + at, green / whole * cover + rest)
-                store(out, 2 * stride + at, blue / whole * cover + rest)
+                store(out, stride + at, green * gain + rest)
+                store(out, 2 * stride + at, blue * gain + rest)

@@ -54,7 +54,7 @@ def as_batch(images: Any, in_loader: bool = False) -> Batch:
     """From one image, a stacked batch or a list. A loader's samples are surely images, with any channels."""
     if isinstance(images, Batch):
         return images
-    if not isinstance(images, list | tuple):
+    if not isinstance(images, (list, tuple)):
         stack, single = _view(images, any_channels=False)
         return of_stacks([stack], single)
     if not images:
@@ -81,8 +81,9 @@ def as_batch(images: Any, in_loader: bool = False) -> Batch:
 
 def of_stacks(stacks: list[Any], single: bool = False) -> Batch:
     if len(stacks) == 1:
-        sizes = np.empty((len(stacks[0]), 2), np.int64)
-        sizes[:, 0], sizes[:, 1] = stacks[0].shape[2:]
+        shape = stacks[0].shape
+        sizes = np.array([shape[2:]], np.int64)
+        sizes = sizes if shape[0] == 1 else sizes.repeat(shape[0], axis=0)
     else:
         sizes = np.array([*itertools.chain(*([stack.shape[2:]] * len(stack) for stack in stacks))], np.int64)
     return Batch(stacks, sizes, single)

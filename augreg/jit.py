@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 # Compiled code allocates nothing, so it needs no reference counts, which are atomic and show in small loops.
 _OPTIONS = {
@@ -58,11 +58,10 @@ def kernel(function: Callable[..., Any]) -> Any:
 def _compile_alone(compile_or_load: Callable[[Any], Any], folder: str, signature: Any) -> Any:
     """Workers that start together wait for the first of them, and then load what it compiled."""
     # Numba's lock comes first, so that threads can't take the two locks in opposite orders.
-    with numba.core.compiler_lock.global_compiler_lock, FileLock(Path(folder) / "compile.lock"):
-        collecting = gc.isenabled()
-        gc.disable()  # with torch loaded, collections take a seventh of the compiler's time
-        try:
-            return compile_or_load(signature)
-        finally:
-            if collecting:
-                gc.enable()
+    with numba.core.compiler_lock.global_compiler_lock, contextlib.ExitStack() as cleanup:
+        with contextlib.suppress(Timeout):  # its holder may have been stopped with Ctrl-Z
+            cleanup.enter_context(FileLock(Path(folder) / "compile.lock", timeout=60))
+        if gc.isenabled():  # with torch loaded, collections take a seventh of the compiler's time
+            gc.disable()
+            cleanup.callback(gc.enable)
+        return compile_or_load(signature)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -64,9 +64,19 @@ def _run_local(backend: ModuleType, stages: list[Any], stacks: list[Any], shared
         rows = slice(start, start + len(images))
         _run_piece(backend, [stage.take(rows) for stage in stages], images, out[rows], len(sizes))
 
-    pieces = [stack[start : start + most] for stack in stacks for start in range(0, len(stack), most)]
-    share(work, zip(itertools.accumulate(map(len, pieces), initial=0), pieces, strict=False), threads)
+    share(work, _pieces(stacks, len(out), most, threads), threads)
     return out
+
+
+def _pieces(stacks: list[Any], count: int, most: int, threads: int) -> Iterator[tuple[int, Any]]:
+    """Each piece's first row and its images. The last ones are smaller, so that threads end together."""
+    start = 0
+    for stack in stacks:
+        while len(stack):
+            size = most if threads == 1 else max(min(most, (count - start) // (2 * threads)), most // 8, 1)
+            piece, stack = stack[:size], stack[size:]
+            yield start, piece
+            start += len(piece)
 
 
 def _run_piece(backend: ModuleType, stages: list[Any], images: Any, out: Any, warps: int) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from torch.utils.data import Dataset
 
-from augreg import checks, limits
+from augreg import checks
 from augreg.data import listing
 from augreg.data.cache import PixelCache
 from augreg.images import MODES, FilePath, read_image
@@ -64,8 +64,6 @@ def _class_files(root: Path, cache: Path | None) -> dict[str, list[str]]:
         raise ValueError(f"{root} holds splits, not classes. Give one of them, such as {splits['train']}")
     files = listing.class_files(root)
     files = {name: files[name] for name in _class_names(root, cache)}
-    if len(files) > limits.MAX_CLASSES:
-        raise ValueError(f"{root} has {len(files):,} class folders, over the limit of {limits.MAX_CLASSES:,}")
     if not any(files.values()):
         found = "images, but not in subfolders" if any(listing.image_files(root)) else "no images"
         raise ValueError(f"{root} has {found}. Put each class in a subfolder of its own, like cat/1.jpg")

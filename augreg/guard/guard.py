@@ -152,6 +152,8 @@ def _poses(name: Any, poses: Any) -> dict[str, Class]:
         if pose not in POSES:
             with config.located(pose):
                 choice(f"a pose of class {name!r}", pose, POSES)
+        if poses[pose] == "":
+            raise config.error(pose, f"{pose} of class {name!r} is empty. Name the class that it becomes")
     return {str(pose): _class(result) for pose, result in poses.items()}
 
 

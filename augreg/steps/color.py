@@ -47,7 +47,7 @@ class ColorJitter(Step):
                 low, high = around(value, 0 if name == "hue" else 1)
                 low = low if name == "hue" else max(low, 0)
                 amount = low + (high - low) * draw
-                request.rng.note(name + " {:.2f}", amount)
+                request.rng.note(name + " {:z.2f}", amount)
                 effects.append(Effect(operation, request.on, (amount,)))
         return effects
 

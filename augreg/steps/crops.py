@@ -11,6 +11,7 @@ import numpy as np
 from augreg import limits
 from augreg.checks import choice, integer, is_number, number
 from augreg.guard.poses import POSES
+from augreg.jit import kernel
 from augreg.plan import Matrices, Sizes
 from augreg.rng import Floats, Stream
 from augreg.steps import arguments
@@ -18,6 +19,7 @@ from augreg.steps.arguments import Size, ends
 from augreg.steps.base import Action, Move, Request, Step, affine, only
 
 Box = tuple[Any, Any, Any, Any]  # left, top, width, height
+_TRIES = 10
 
 
 class Framing(Step):
@@ -96,12 +98,10 @@ class RandomCrop(Framing):
     def checked(self) -> dict[str, Any]:
         if is_number(self.padding):
             padding: Any = integer("padding", self.padding, 0, limits.MAX_SIDE)
-        elif len(padding := arguments.several("padding", self.padding, 0, limits.MAX_SIDE, integer)) not in (
-            1,
-            2,
-            4,
-        ):
-            raise ValueError(f"padding must be 1, 2 or 4 numbers, not {len(padding)}")
+        else:
+            padding = arguments.several("padding", self.padding, 0, limits.MAX_SIDE, integer)
+            if len(padding) not in (1, 2, 4):
+                raise ValueError(f"padding must be 1, 2 or 4 numbers, not {len(padding)}")
         return super().checked() | {"padding": padding}
 
     def box(self, request: Request) -> Box:
@@ -127,13 +127,21 @@ class RandomCrop(Framing):
 
 def fitting_box(rng: Stream, size: Sizes, scale: tuple[float, float], ratio: tuple[float, float]) -> Floats:
     """(2, N) heights and widths with a random area and aspect: the first of ten tries that fits, else zeros."""
-    shares, aspects = rng.block(20).reshape(2, 10, -1)
-    side = np.sqrt((scale[0] + (scale[1] - scale[0]) * shares) * (size[:, 0] * size[:, 1]))
-    low, high = math.log(ratio[0]) / 2, math.log(ratio[1]) / 2
-    stretch = np.exp(low + (high - low) * aspects)
-    tries = np.rint([side / stretch, side * stretch])
-    fits = ((tries >= 1) & (tries <= size.T[:, None])).all(0)
-    return (tries * fits)[:, fits.argmax(0), np.arange(len(size))]
+    box = np.zeros((2, len(size)))
+    _first_fit(rng.block(2 * _TRIES), size, *scale, math.log(ratio[0]) / 2, math.log(ratio[1]) / 2, box)
+    return box
+
+
+@kernel
+def _first_fit(draws: Any, size: Any, least: float, most: float, low: float, high: float, box: Any) -> None:
+    for n in range(len(size)):
+        for attempt in range(_TRIES):
+            side = math.sqrt((least + (most - least) * draws[attempt, n]) * (size[n, 0] * size[n, 1]))
+            stretch = math.exp(low + (high - low) * draws[_TRIES + attempt, n])
+            height, width = np.rint(side / stretch), np.rint(side * stretch)
+            if 1 <= height <= size[n, 0] and 1 <= width <= size[n, 1]:
+                box[0, n], box[1, n] = height, width
+                break
 
 
 @dataclass(frozen=True)
@@ -157,9 +165,8 @@ class RandomResizedCrop(Framing):
         rng, (full_height, full_width) = request.rng, request.size.T
         height, width = fitting_box(rng, request.size, self.scale, self.ratio)
         top, left = rng.integers(0, full_height - height), rng.integers(0, full_width - width)
-        if (
-            not height.all()
-        ):  # as torchvision does, fall back to the largest central crop of an allowed aspect
+        # As torchvision does, fall back to the largest central crop of an allowed aspect.
+        if not height.all():
             failed = height == 0
             height = np.where(failed, np.rint(full_width / self.ratio[0]).clip(1, full_height), height)
             width = np.where(failed, np.rint(full_height * self.ratio[1]).clip(1, full_width), width)

@@ -71,7 +71,7 @@ class Rotate(GeometricStep):
 
     def draw(self, rng: Stream, size: Sizes) -> Matrices:
         degrees = rng.uniform(*around(self.degrees))
-        rng.note("rotate {:+.0f}°", degrees)
+        rng.note("rotate {:+z.0f}°", degrees)
         radians = degrees * (math.pi / 180)
         cos, sin = np.cos(radians), np.sin(radians)
         return affine(len(rng), cos, sin, -sin, cos)
@@ -137,7 +137,7 @@ class Shear(GeometricStep):
 
     def draw(self, rng: Stream, size: Sizes) -> Matrices:
         degrees = rng.uniform(*around(self.degrees))
-        rng.note("shear {:+.0f}°", degrees)
+        rng.note("shear {:+z.0f}°", degrees)
         slope = -np.tan(np.radians(degrees))
         return affine(len(rng), xy=slope) if self.axis == "horizontal" else affine(len(rng), yx=slope)
 
@@ -161,7 +161,7 @@ class Tilt(GeometricStep):
 
     def draw(self, rng: Stream, size: Sizes) -> Matrices:
         degrees = rng.uniform(*around(self.degrees))
-        rng.note("tilt {:+.0f}°", degrees)
+        rng.note("tilt {:+z.0f}°", degrees)
         away = rng.uniform(
             *{"any": (0, 2 * math.pi), "horizontal": (-math.pi / 2,) * 2, "vertical": (0, 0)}[self.axis]
         )

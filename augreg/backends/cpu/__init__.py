@@ -47,7 +47,7 @@ def pieces(count: int, values: int, stages: Sequence[Any], stacks: Sequence[Any]
     first = stacks[0]
     work = count * max(values, first[0].size // 4)  # a strong shrink costs what it reads
     threads = max(min(torch.get_num_threads(), work // _THREAD_VALUES, count), 1)
-    size = -(-count // (4 * threads)) if threads > 1 else count
+    size = -(-count // (2 * threads)) if threads > 1 else count
     direct = first.itemsize <= 4 and (
         first.flags.c_contiguous or first.transpose(0, 2, 3, 1).flags.c_contiguous
     )

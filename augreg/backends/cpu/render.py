@@ -14,7 +14,6 @@ from augreg.backends.cpu.copying import copy, keeps_rows, pick
 from augreg.backends.cpu.memory import load, store
 from augreg.backends.cpu.records import Layout, Tile
 from augreg.backends.cpu.resize import resize, windows
-from augreg.backends.cpu.room import aligned
 from augreg.backends.cpu.vector import LANES, WIDE, lane_of, zeros
 from augreg.jit import helper, kernel
 from augreg.plan import Pass
@@ -38,15 +37,18 @@ def render(stage: Pass, images: NDArray[Any] | None, out: NDArray[np.float32]) -
     source_height, source_width = (1, 1) if images is None else images.shape[2:]
     rows = max(_TILE_PIXELS // width, 1)
     # The slack also keeps the planes from being 4 KiB apart, where they would evict each other.
-    stride = whole(rows) * width + 2 * WIDE
-    taps = math.ceil(2 * geometry[:, plan.RADIUS_X : plan.PATH].max(initial=1))
+    stride = _whole(rows) * width + 2 * WIDE
+    radii = geometry[:, plan.RADIUS_X : plan.PATH]
+    taps = math.ceil(2 * (max(radii.flat) if len(radii) == 1 else radii.max(initial=1)))
     across, down = (
-        (min(taps, source_width) + 1) * whole(width),
-        (min(taps, source_height) + 1) * whole(rows),
+        (min(taps, source_width) + 1) * _whole(width),
+        (min(taps, source_height) + 1) * _whole(rows),
     )
-    scratch = aligned((channels + 5) * stride + across + down + steps[0] * LANES)
+    scratch = np.empty((channels + 5) * stride + across + down + steps[0] * LANES + 15, np.float32)
     # Pairing a source much larger than the output would cost more than it saves.
-    paired = flat.itemsize == steps[1] == 1 and flat.shape[1] <= min(4 * out[0].size, _MOST_PAIRED)
+    paired = flat.itemsize == steps[1] == 1 and flat.shape[1] <= min(
+        4 * channels * height * width, _MOST_PAIRED
+    )
     _render(
         flat, source_height, source_width, *steps, _WHITE[flat.itemsize], border, fill, geometry, waves,
         stage.program, stage.table, out.reshape(len(out), -1), channels, height, width,
@@ -54,7 +56,7 @@ def render(stage: Pass, images: NDArray[Any] | None, out: NDArray[np.float32]) -
     )  # fmt: skip
 
 
-def whole(count: int) -> int:
+def _whole(count: int) -> int:
     """Rounded up to whole vectors."""
     return -(-count // LANES) * LANES
 
@@ -92,6 +94,7 @@ def _render(
     source = Layout(
         source_height, source_width, channels, row_step, column_step, channel_step, white, border, fill
     )
+    scratch = scratch[-np.int64(scratch.ctypes.data) % 64 // 4 :]  # from the start of a cache line
     indexes, floats, tables = (
         scratch[: 2 * stride].view(np.int32),
         scratch[2 * stride :],

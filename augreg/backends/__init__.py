@@ -1,1 +1,4 @@
-"""Back ends: the only code that touches pixels. `cpu` is Numba kernels, and `tensor` is torch code."""
+"""The only code that touches pixels.
+
+A back end is a module with adopt, empty, pieces, render, apply_filter, mix and as_tensor, which `runner` calls.
+"""

@@ -10,11 +10,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from augreg.backends.cpu.filters import apply_filter, mix
-from augreg.backends.cpu.render import render
+from augreg.backends.cpu.filters import apply_filter as apply_filter
+from augreg.backends.cpu.filters import mix as mix
+from augreg.backends.cpu.render import render as render
 from augreg.backends.cpu.room import recycled
-
-__all__ = ["adopt", "apply_filter", "as_tensor", "empty", "mix", "pieces", "render"]
 
 _THREAD_VALUES = 500_000  # less work than this is done before another thread has woken
 _CACHE_VALUES = 250_000

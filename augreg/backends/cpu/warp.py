@@ -63,20 +63,20 @@ def first_tap(u: Any, radius: float, taps: int, size: int) -> Any:
 def locate(row: Any, waves: Any, source: Layout, tile: Tile, places: Any, indexes: Any, split: bool) -> None:
     """With `split`, a place is stored as the index of its upper left neighbor and the fractions beyond that."""
     a, b, c, d, e, f, g, h, i = row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8]
+    end = tile.rows * tile.width
     plain = g == 0 and h == 0 and len(waves) == 0 and source.border == CONSTANT
-    for line in range(tile.rows):
-        # The last vector of a row spills into the next row, which then overwrites it.
-        x0, y0 = to_float(count_up(LANES)), zeros(LANES) + (tile.top + line)
-        first = line * tile.width
+    # Right to left, because the last vector of a row spills into the start of the next row.
+    for column in range((tile.width - 1) // LANES * LANES, -1, -LANES):
+        x0, y0 = to_float(count_up(LANES) + column), zeros(LANES) + tile.top
         if plain and split:  # the usual case, in a loop with no branch
-            u0, v0 = y0 * b + c, y0 * e + f
-            for at in range(first, first + tile.width, LANES):
-                u, v = x0 * a + u0, x0 * d + v0
+            u0, v0 = x0 * a + c, x0 * d + f
+            for at in range(column, end, tile.width):
+                u, v = y0 * b + u0, y0 * e + v0
                 store(places, 2 * tile.stride + at, _cover(u, source.width) * _cover(v, source.height))
                 _split(u, v, source, tile.stride, places, indexes, at)
-                x0 += LANES
+                y0 += 1
             continue
-        for at in range(first, first + tile.width, LANES):
+        for at in range(column, end, tile.width):
             x, y = x0, y0
             for k in range(len(waves)):
                 turns = x0 * waves[k, 0] + (y0 * waves[k, 1] + waves[k, 2])
@@ -95,8 +95,7 @@ def locate(row: Any, waves: Any, source: Layout, tile: Tile, places: Any, indexe
             else:
                 store(places, at, u)
                 store(places, tile.stride + at, v)
-            x0 += LANES
-    end = tile.rows * tile.width
+            y0 += 1
     store(indexes, end, to_int(zeros(LANES)))
     for plane in range(3):
         store(places, plane * tile.stride + end, zeros(LANES))

@@ -11,13 +11,16 @@ from typing import Any
 import torch
 
 from augreg.backends.tensor import points, warp
-from augreg.backends.tensor.filters import apply_filter, mix
-from augreg.batch import to_tensor as adopt
+from augreg.backends.tensor.filters import apply_filter as apply_filter
+from augreg.backends.tensor.filters import mix as mix
+from augreg.batch import to_tensor
 from augreg.plan import Pass
 
-__all__ = ["adopt", "apply_filter", "as_tensor", "empty", "mix", "pieces", "render"]
-
 _PIECE_VALUES = 2**26  # bounds the temporaries, which are several times a piece
+
+
+def adopt(images: Any) -> torch.Tensor:
+    return to_tensor(images)
 
 
 def as_tensor(images: torch.Tensor) -> torch.Tensor:

@@ -214,8 +214,9 @@ def _across_channels(red, green, blue, operation, amount):
 
 
 # Triton would otherwise compile again whenever one of these is 1 or a multiple of 16, as a value or an address.
-_VARYING = """source out data sums sample_step channel_step row_step column_step source_height source_width height width groups blocks
-    sums_step sweep start stop program_size row_size table_size waves border""".split()  # noqa: SIM905
+_VARYING = """source out data sums sample_step channel_step row_step column_step source_height source_width
+    height width groups blocks sums_step sweep start stop program_size row_size table_size waves border
+""".split()  # noqa: SIM905
 
 
 @triton.jit(do_not_specialize=_VARYING, do_not_specialize_on_alignment=_VARYING)

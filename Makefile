@@ -5,7 +5,7 @@ export NO_ALBUMENTATIONS_UPDATE := 1
 .PHONY: demo test lint bench pictures
 
 demo: .venv/.installed-core
-	$(BIN)/augreg preview --config samples/configs/digits.yaml --out out/demo/preview.png --overwrite
+	$(BIN)/augreg preview --out out/demo/preview.png --overwrite
 	$(BIN)/augreg study --out out/demo/study --overwrite
 
 test: lint

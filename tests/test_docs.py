@@ -1,18 +1,35 @@
 """The manual's snippets run, its files load, and its links lead somewhere."""
 
 import re
+import shlex
 import shutil
+import subprocess
 import sys
 import types
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import augreg as ar
+from augreg.cli import main
 from augreg.guard import glyphs
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("samples/*.md")])
+
+
+def follow_the_commands(page):
+    """As typed, but with shorter training."""
+    Path("pipeline.yaml").write_text(*blocks(page, "yaml"))
+    shorter = {"audit": ["--steps", "150"], "study": ["--steps", "5", "--seeds", "2", "--jobs", "1"]}
+    for line in "".join(blocks(page, "sh")).splitlines():
+        program, command, *arguments = shlex.split(line)
+        if program != "augreg":
+            subprocess.run(line, shell=True, check=True)
+            continue
+        result = CliRunner().invoke(main, [command, *arguments, *shorter.get(command, [])])
+        assert result.exit_code == 0, result.output
 
 
 def blocks(page, language):
@@ -25,10 +42,14 @@ def blocks(page, language):
 def test_snippets_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "samples", tmp_path / "samples")
     monkeypatch.chdir(tmp_path)
+    if page.name == "guide.md":
+        follow_the_commands(page)
     module = types.ModuleType("manual")
     monkeypatch.setitem(sys.modules, "manual", module)
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), vars(module))
+    if page.name == "guide.md":
+        assert module.wrong < len(module.val_set) / 4
 
 
 @pytest.mark.parametrize(("name", "kind"), [("pipeline", ar.Pipeline), ("guard", ar.Guard)])

@@ -4,14 +4,15 @@ python examples/denoising_autoencoder.py --out denoised.png
 """
 
 import argparse
+from importlib.resources import files
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import nn
 
 import augreg as ar
-from augreg.data.sources import load_data
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--out", default="denoised.png")
@@ -19,7 +20,9 @@ parser.add_argument("--epochs", type=int, default=15)
 arguments = parser.parse_args()
 
 torch.manual_seed(0)
-digits = load_data(None)
+with np.load(files("augreg") / "data/digits/digits.npz") as digits:
+    train_set = ar.ArrayDataset(digits["x_train"], digits["y_train"])
+    val_set = ar.ArrayDataset(digits["x_val"], digits["y_val"])
 # The loader's steps change input and target alike, so the corruption is a second pipeline.
 augment = ar.Pipeline([ar.Shift(2), ar.Rotate(10)], seed=0)
 corrupt = ar.Pipeline([ar.GaussianNoise(0.5, clip=True)], seed=0)
@@ -31,14 +34,14 @@ model = nn.Sequential(
 )
 optimizer = torch.optim.Adam(model.parameters(), 5e-3)
 
-loader = ar.DataLoader(digits.train, augment, train=True, batch_size=32, shuffle=True)
+loader = ar.DataLoader(train_set, augment, train=True, batch_size=32, shuffle=True)
 for _ in range(arguments.epochs):
     for clean, _ in loader:
         optimizer.zero_grad()
         F.binary_cross_entropy_with_logits(model(corrupt(clean)), clean).backward()
         optimizer.step()
 
-clean, _ = next(iter(ar.DataLoader(digits.val, augment, train=False, batch_size=1000)))
+clean, _ = next(iter(ar.DataLoader(val_set, augment, train=False, batch_size=1000)))
 noisy = corrupt(clean)
 with torch.no_grad():
     denoised = model(noisy).sigmoid()

@@ -4,13 +4,14 @@ python examples/recurrent_weight_noise.py --seed 0
 """
 
 import argparse
+from importlib.resources import files
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 import augreg as ar
-from augreg.data.sources import load_data
 from augreg.regularize import weight_noise
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -30,14 +31,16 @@ class RowReader(nn.Module):
         return self.head(states[:, -1])
 
 
-digits = load_data(None)
+with np.load(files("augreg") / "data/digits/digits.npz") as digits:
+    train_set = ar.ArrayDataset(digits["x_train"], digits["y_train"])
+    val_set = ar.ArrayDataset(digits["x_val"], digits["y_val"])
 pipeline = ar.Pipeline([ar.Normalize(0.13, 0.31)], seed=arguments.seed)
 for std in (0.0, 0.1):
     torch.manual_seed(arguments.seed)
     model = RowReader()
     optimizer = torch.optim.Adam(model.parameters(), 1e-2)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, arguments.epochs)
-    loader = ar.DataLoader(digits.train, pipeline, train=True, batch_size=50, shuffle=True)
+    loader = ar.DataLoader(train_set, pipeline, train=True, batch_size=50, shuffle=True)
     for _ in range(arguments.epochs):
         for images, labels in loader:
             optimizer.zero_grad()
@@ -47,7 +50,7 @@ for std in (0.0, 0.1):
             optimizer.step()  # outside the block, so that it updates the clean weights
         schedule.step()
 
-    images, labels = next(iter(ar.DataLoader(digits.val, pipeline, train=False, batch_size=1000)))
+    images, labels = next(iter(ar.DataLoader(val_set, pipeline, train=False, batch_size=1000)))
     with torch.no_grad():
         error = (model(images).argmax(1) != labels).float().mean()
     print(f"weight noise {std}: validation error {error:.1%}")

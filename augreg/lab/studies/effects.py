@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtrit
 
 LEVEL = 0.95
 BETTER, WORSE, UNCLEAR = "better", "worse", "no clear effect"
-ONE_SEED, DIVERGED = "too few seeds to say", "diverged"
+ONE_SEED = "too few seeds to say"
 
 
 def paired_effect(wrong: np.ndarray, baseline_wrong: np.ndarray) -> dict[str, Any]:

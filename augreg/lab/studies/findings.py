@@ -7,7 +7,7 @@ from statistics import fmean
 
 from augreg.lab.experiment import Record
 from augreg.lab.recipe import Recipe
-from augreg.lab.studies.effects import BETTER, UNCLEAR, WORSE
+from augreg.lab.studies.effects import BETTER, ONE_SEED, UNCLEAR, WORSE
 
 _FEW_TEST_IMAGES = 200
 _ENOUGH_SEEDS = 6  # below this, the t quantile alone widens an interval by over a third
@@ -40,9 +40,9 @@ def conclusion(results: Record) -> list[str]:
         if names := [name for name in arms if verdict(results, name) == kind]:
             few = kind == UNCLEAR and len(results["seeds"]) < _ENOUGH_SEEDS
             sentences.append(f"{opening}: {_listed(names)}." + " More --seeds may show one." * few)
-    for name, arm in arms.items():
-        if picked := next((one["setting"] for one in arm["strengths"] if one["chosen"]), None):
-            sentences.append(f"For {name!r}, the validation data picked {picked}.")
+    if (winner := results["winner"]) is not None:
+        picks = (one["setting"] for one in arms[winner]["strengths"] if one["chosen"])
+        sentences += [f"For {winner!r}, the validation data picked {setting}." for setting in picks]
     return [*sentences, *_harmed_classes(results), *_confusions(results)]
 
 
@@ -64,9 +64,13 @@ def _headline(results: Record) -> str:
             f"{best}, and it cut the test error from {before:.2%} to {error:.2%}: by {gain:.2f} points "
             f"(95% interval {least:.2f} to {most:.2f})."
         )
-    ending = {UNCLEAR: "That is no clear effect.", WORSE: "On the test set it is clearly worse."}.get(
-        effect["verdict"], "One seed can't tell an effect from luck: run 3 or more."
-    )
+    pairs = list(zip(arms[winner]["test_error"], arms[baseline]["test_error"], strict=True))
+    wins = sum(own < other for own, other in pairs)
+    ending = {
+        UNCLEAR: f"It won {wins} of {len(pairs)} seeds, but the interval includes zero: no clear effect.",
+        WORSE: "On the test set it is clearly worse.",
+        ONE_SEED: "One seed can't tell an effect from luck: run 3 or more.",
+    }[effect["verdict"]]
     return f"{best}, with a test error of {error:.2%} against {before:.2%} for {baseline!r}. {ending}"
 
 

@@ -28,7 +28,7 @@ VERSION = 1
 _SLOT = np.dtype(
     [("stamp", "<u8"), ("start", "<i8"), ("height", "<i8"), ("width", "<i8"), ("itemsize", "<i8")]
 )
-_DTYPES = {1: np.dtype(np.uint8), 2: np.dtype(np.uint16), 4: np.dtype(np.float32)}
+_DTYPES: dict[int, np.dtype] = {1: np.dtype(np.uint8), 2: np.dtype(np.uint16), 4: np.dtype(np.float32)}
 _STAMP = struct.Struct("<Q")
 _ALIGNMENT = 64
 

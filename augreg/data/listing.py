@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
+from augreg import limits
+
 # HEIC is listed so that a phone's photos are reported as unreadable, not silently left out.
 EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"),
@@ -20,39 +22,26 @@ _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume 
 
 def subfolders(root: Path) -> dict[str, Path]:
     """The visible subfolders by name, sorted. A link back to the root or above it is none."""
+    entries = [entry for entry in _entries(root) if _is_folder(entry)]
+    if len(entries) > limits.MAX_CLASSES:
+        raise ValueError(
+            f"{root} has {len(entries):,} class folders, over the limit of {limits.MAX_CLASSES:,}"
+        )
     above = _ancestors(root)
-    found = {
-        _readable(entry.name): Path(entry)
-        for entry in _entries(root)
-        if _is_folder(entry) and _identity(entry.path) not in above
-    }
+    found = {_readable(entry.name): Path(entry) for entry in entries if _identity(entry.path) not in above}
     return dict(sorted(found.items()))
 
 
-def image_files(folder: Path, exclude: frozenset[tuple[int, int]] = frozenset()) -> Iterator[str]:
+def image_files(folder: Path) -> Iterator[str]:
     """The images at any depth, in a fixed order. Links are followed, but no folder is entered twice."""
-    seen = _ancestors(folder.parent) | exclude
-    pending = [os.fspath(folder)]
-    while pending:
-        current = pending.pop()
-        if (identity := _identity(current)) in seen:
-            continue
-        seen.add(identity)
-        nested = []
-        for entry in _entries(current):
-            if _is_folder(entry):
-                nested.append(entry.path)
-            elif entry.name.lower().endswith(EXTENSIONS) and (entry.is_symlink() or entry.is_file()):
-                yield entry.path
-        pending += reversed(nested)
+    return _walk(folder, _ancestors(folder.parent))
 
 
 def class_files(root: Path) -> dict[str, list[str]]:
     """Each class's images. A link from one class into another's folder is not followed."""
     folders = subfolders(root)
-    identities = {name: _identity(folder) for name, folder in folders.items()}
-    everyone = frozenset(identities.values())
-    return {name: list(image_files(path, everyone - {identities[name]})) for name, path in folders.items()}
+    barred = _ancestors(root) | set(map(_identity, folders.values()))
+    return {name: list(_walk(path, barred)) for name, path in folders.items()}
 
 
 def split_folders(root: Path) -> dict[str, Path]:
@@ -64,6 +53,24 @@ def split_folders(root: Path) -> dict[str, Path]:
     others = (path for path in folders.values() if path != splits["train"])
     # Beside bus/ and car/, train/ is a class.
     return {} if len(splits) == 1 and any(any(image_files(path)) for path in others) else splits
+
+
+def _walk(folder: Path, barred: set[tuple[int, int]]) -> Iterator[str]:
+    seen: set[tuple[int, int]] = set()
+    pending = [os.fspath(folder)]
+    while pending:
+        current = pending.pop()
+        identity = _identity(current)
+        if identity in seen or (seen and identity in barred):  # the first folder is always entered
+            continue
+        seen.add(identity)
+        nested = []
+        for entry in _entries(current):
+            if _is_folder(entry):
+                nested.append(entry.path)
+            elif entry.name.lower().endswith(EXTENSIONS) and (entry.is_symlink() or entry.is_file()):
+                yield entry.path
+        pending += reversed(nested)
 
 
 def _entries(folder: Path | str) -> list[os.DirEntry[str]]:

@@ -79,6 +79,17 @@ def open_data(path: FilePath | None) -> Data:
     return Data(splits["train"], splits.get("val"), splits.get("test"), list(splits["train"].classes or ()))
 
 
+def read_checked(path: str, factor: int) -> np.ndarray:
+    """As stored, gray or color. The commands need to know black and white, so floats must lie in 0..1."""
+    pixels = read_reduced(path, None, factor).pixels
+    if pixels.dtype.kind == "f" and not 0 <= pixels.min() <= pixels.max() <= 1:
+        raise OSError(
+            f"can't use {path}: it holds floats from {pixels.min():g} to {pixels.max():g}, so black and white "
+            "are unknown. Save it as 8-bit, 16-bit or floats in 0..1"
+        )
+    return pixels
+
+
 def _open_folders(root: Path) -> dict[str, ImageFolder]:
     folders = {}
     for name, path in (listing.split_folders(root) or {"train": root}).items():
@@ -127,7 +138,7 @@ def _check_some(paths: Iterable[str]) -> tuple[dict[str, str], bool]:
     colored = False
     for path in paths:
         try:
-            pixels = read_reduced(path, None, 8).pixels
+            pixels = read_checked(path, 8)
         except OSError as error:
             broken[path] = f"can't read {path}: {os.strerror(error.errno)}" if error.errno else str(error)
         else:

@@ -67,7 +67,7 @@ def stored_pixels(image: Image.Image, depth: int | None = None) -> np.ndarray:
     if image.mode in ("RGBA", "RGBa", "PA") or (image.mode == "P" and image.has_transparency_data):
         return over_white(np.asarray(image.convert("RGBA")))
     if image.mode == "I":
-        low, high = np.min(image), np.max(image)
+        low, high = np.asarray(image).min(), np.asarray(image).max()
         if low < 0 or high > 65535:
             raise ValueError(
                 f"the image holds 32-bit values from {low} to {high}, so its white level is unknown. "

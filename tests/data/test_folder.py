@@ -3,9 +3,9 @@ import unicodedata
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
+import augreg as ar
 from augreg import limits
 from augreg.data.folder import ImageFolder
 from augreg.data.sources import load_data
@@ -135,8 +135,17 @@ def test_all_broken_files_are_listed_or_skipped(tmp_path):
     assert (listed(data.train), listed(data.test)) == ({"a/1.png": "a", "b/1.png": "b"}, {"b/1.png": "b"})
 
 
+@pytest.mark.parametrize("value", [200.0, -1.0, float("nan")])
+def test_a_float_image_outside_0_to_1_is_named(tmp_path, value):
+    make(tmp_path, "a/good.tif", mode="F", color=0.5)
+    make(tmp_path, "a/odd.tif", mode="F", color=value)
+    with pytest.raises(OSError, match=r"(?s)odd\.tif.*black and white.*1 image file"):
+        load_data(tmp_path)
+
+
 def test_a_broken_file_is_named_through_a_worker(tmp_path):
     make(tmp_path, "a/1.png")
     (tmp_path / "a/bad.png").write_text("no image")
+    loader = ar.DataLoader(ImageFolder(tmp_path), ar.Pipeline([]), train=True, num_workers=1)
     with pytest.raises(OSError, match=r"bad\.png"):
-        list(torch.utils.data.DataLoader(ImageFolder(tmp_path), num_workers=1))
+        list(loader)

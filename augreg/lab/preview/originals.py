@@ -10,8 +10,7 @@ import numpy as np
 
 from augreg.data import listing
 from augreg.data.arrays import ArrayDataset
-from augreg.data.sources import open_data
-from augreg.images import read_reduced
+from augreg.data.sources import open_data, read_checked
 from augreg.images.pil import to_mode
 
 
@@ -62,11 +61,7 @@ class Originals:
             if index is None:
                 continue
             try:
-                pixels = (
-                    read_reduced(self.paths[index], None, 1).pixels
-                    if self.arrays is None
-                    else self.arrays[index]
-                )
+                pixels = read_checked(self.paths[index], 1) if self.arrays is None else self.arrays[index]
             except OSError as error:
                 if not self.skip_broken:
                     hint = ". Repair or remove it, or pass --skip-broken" if len(self.paths) > 1 else ""

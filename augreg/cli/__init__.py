@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import re
 import signal
 import sys
 import warnings
@@ -49,9 +50,14 @@ def _plain_errors() -> Iterator[None]:
     except click.UsageError as error:
         hint = f" See '{error.ctx.command_path} --help'." if error.ctx else ""
         raise _Mistake(" ".join(error.format_message().split()) + hint) from error
-    except (ValueError, TypeError, OSError) as error:
+    except (ValueError, TypeError, OSError, ImportError) as error:
         raise _Mistake(_message(error)) from error
-    except MemoryError as error:
+    except (MemoryError, RuntimeError) as error:
+        # torch has a class for it on a GPU, but only a message on the CPU.
+        if isinstance(error, RuntimeError) and not re.search(
+            "out of memory|can't allocate memory", str(error)
+        ):
+            raise
         raise _Mistake("out of memory. Use fewer or smaller images, or a smaller batch.") from error
     except KeyboardInterrupt:
         click.echo("\nInterrupted.", err=True)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from click.testing import CliRunner
 
 import augreg
@@ -55,6 +56,20 @@ def test_a_mistake_is_one_line_that_names_the_cause(tmp_path, monkeypatch, argum
     result = run(*arguments)
     assert result.exit_code == 2
     (line,) = result.stderr.splitlines()
+    assert cause in line
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda: torch.empty(2**50), "out of memory"),
+        (lambda: bytearray(2**50), "out of memory"),
+        (lambda: __import__("an_extra"), "an_extra"),
+    ],
+)
+def test_lack_of_memory_or_of_an_extra_is_one_line(monkeypatch, fault, cause):
+    monkeypatch.setattr("augreg.lab.preview.preview", lambda *_, **__: fault())
+    (line,) = run("preview", "--out", "a.png").stderr.splitlines()
     assert cause in line
 
 

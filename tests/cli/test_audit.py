@@ -86,7 +86,10 @@ def test_an_interrupted_audit_leaves_nothing_and_the_folder_free(tmp_path, numbe
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
     ) as process:
         try:
-            assert b"Training" in process.stderr.read(20)
+            shown = b""
+            while b"Training" not in shown:
+                shown += (more := process.stderr.read1())
+                assert more, shown
             assert "another run" in run(tmp_path).stderr
         finally:
             process.send_signal(number)

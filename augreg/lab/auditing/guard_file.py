@@ -22,7 +22,7 @@ def guard_text(audit: Audit) -> str:
     lines = (
         []
         if audit.conclusive
-        else ["# INCONCLUSIVE: most classes could not be judged, so swaps may be missing."]
+        else ["# INCONCLUSIVE: too few classes could be judged, so swaps may be missing."]
     )
     lines += [
         f"version: {config.VERSION}",

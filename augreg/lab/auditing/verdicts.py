@@ -12,8 +12,9 @@ from augreg.lab.auditing.views import POSE_NAMES, TURNS, UPRIGHT, VIEWS, View
 from augreg.lab.progress import progress_bar
 
 FEWEST_HELD_OUT = 8
-# At this separation, one line sorts the posed images from the real ones with 10% of mistakes.
-MOST_SEPARATION = 2.56
+# At these separations, one line sorts the posed images from the real ones with 10% and 5% of mistakes.
+# A user's model gets the wider one, as it may never have learned to overlook a change of slant or place.
+_PROBE_SEPARATION, _OWN_MODEL_SEPARATION = 2.56, 3.3
 CLEAR_SEPARATION, _RIVAL_MARGIN = 2.0, 1.5
 MOST_DISTANCE = 1.5
 _KEPT, _SURELY_KEPT = 0.8, 0.6  # of the share that is recognized upright
@@ -61,6 +62,7 @@ class _Judge:
     def __init__(self, observer: Observer, answers: list[dict[View, np.ndarray]]) -> None:
         self.answers = answers
         self.observer = observer
+        self.most_separation = most_separation(own_model=not observer.layers)
         self.real = cache(self._real)
         self.gap = cache(self._gap)
         upright = np.stack([views[UPRIGHT] for views in answers])
@@ -100,7 +102,7 @@ class _Judge:
             return found
         if self.mutual(a, view, b):
             both = self.gap(a, view, b).averaged(self.gap(b, view.inverse, a))
-            swaps = _alike(both) and not (self.rivaled(a, view, b) or self.rivaled(b, view.inverse, a))
+            swaps = self.alike(both) and not (self.rivaled(a, view, b) or self.rivaled(b, view.inverse, a))
             verdict = Verdict.SWAPS if swaps else Verdict.UNRECOGNIZED
             return replace(found, verdict=verdict, gap=both, resembles=not swaps)
         usual = self.share(a, UPRIGHT, a).value
@@ -113,8 +115,11 @@ class _Judge:
         ):
             # A classifier has to answer something, and among few classes it often answers right.
             own = self.gap(a, view, a)
-            return replace(found, verdict=Verdict.KEEPS if _alike(own) else Verdict.UNRECOGNIZED, gap=own)
+            return replace(found, verdict=Verdict.KEEPS if self.alike(own) else Verdict.UNRECOGNIZED, gap=own)
         return found
+
+    def alike(self, measured: Gap) -> bool:
+        return measured.distance <= MOST_DISTANCE and measured.separation <= self.most_separation
 
     def mutual(self, a: int, view: View, b: int) -> bool:
         """Whether each is mostly taken for the other, and clearly more often than when upright."""
@@ -147,21 +152,23 @@ class _Judge:
         return None
 
 
-def _alike(measured: Gap) -> bool:
-    return measured.distance <= MOST_DISTANCE and measured.separation <= MOST_SEPARATION
+def most_separation(own_model: bool) -> float:
+    return _OWN_MODEL_SEPARATION if own_model else _PROBE_SEPARATION
 
 
 def judge(observer: Observer, names: list[str], sizes: list[int], progress: bool) -> list[ClassFindings]:
     labels = range(len(names))
-    with observer.watching(), progress_bar("Posing", 2 * len(names), "class", progress, leave=False) as bar:
+    with observer.watching():
         court = _Judge(observer, [{UPRIGHT: observer.answers(label, UPRIGHT)} for label in labels])
-        for label in labels:
-            court.pose(label)
-            bar.update()
+        with progress_bar("Posing", len(names), "class", progress, leave=False) as bar:
+            for label in labels:
+                court.pose(label)
+                bar.update()
         findings = []
-        for label, name, size in zip(labels, names, sizes, strict=True):
-            views = {view: court.finding(label, view) for view in VIEWS}
-            turn = court.first_confusion(label)
-            findings.append(ClassFindings(name, size, court.judged[label], views, turn))
-            bar.update()
+        with progress_bar("Comparing", len(names), "class", progress, leave=False) as bar:
+            for label, name, size in zip(labels, names, sizes, strict=True):
+                views = {view: court.finding(label, view) for view in VIEWS}
+                turn = court.first_confusion(label)
+                findings.append(ClassFindings(name, size, court.judged[label], views, turn))
+                bar.update()
     return findings

@@ -82,6 +82,12 @@ def test_a_class_of_a_few_images_gets_no_verdict():
     assert "Not judged, with fewer than 8 images: right." in str(result)
 
 
+def test_a_split_of_a_data_set_keeps_the_names():
+    data, model = task(ARROWS)
+    result = audit(torch.utils.data.Subset(data, range(1, len(data))), model=model, progress=False)
+    assert ("left", "right", "hflip") in swaps(result)
+
+
 def test_a_model_with_one_answer_is_too_weak():
     data, _ = task(ARROWS)
     result = audit(data, model=lambda images: torch.eye(3)[[0] * len(images)], progress=False)

@@ -93,6 +93,13 @@ def test_a_probe_that_learned_nothing_does_not_report_no_swaps(tmp_path, classes
     assert "INCONCLUSIVE" in (tmp_path / "guard.yaml").read_text(encoding="utf-8")
 
 
+def test_classes_of_one_image_or_none_are_reported_as_too_small(tmp_path):
+    data = ar.ArrayDataset(np.zeros((3, 1, 5), np.uint16), [0, 2, 2], ["a", "b", "c"])
+    result = audit(data, tmp_path, pipeline=ar.Pipeline([ar.Flip()]), steps=2, progress=False)
+    assert not result.conclusive
+    assert "fewer than 24 images: a, b, c" in str(result)
+
+
 def test_the_seed_decides_the_result():
     data = drawn({"hook": 30, "F": 30}, size=(16, 16))
     a, b, c = (audit(data, steps=20, seed=seed, progress=False).to_dict()["classes"] for seed in (1, 1, 2))

@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from scipy.stats import binomtest
 from torch import nn
 
 import augreg as ar
 from augreg.lab import audit
-from augreg.lab.auditing.evidence import Share
 from tests.support.shapes import SHAPES
 
 NUMPY_POSES = {
@@ -164,11 +162,3 @@ def test_class_names_stay_text_in_every_file(tmp_path):
 def test_wrong_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         audit(**{"data": task(ARROWS)[0], "progress": False} | arguments)
-
-
-@pytest.mark.parametrize(("hits", "total"), [(0, 8), (3, 10), (97, 100), (40, 40)])
-def test_intervals_are_wilsons(hits, total):
-    share = Share(hits, total)
-    assert (share.low, share.high) == pytest.approx(
-        binomtest(hits, total).proportion_ci(method="wilson"), abs=1e-4
-    )

@@ -123,6 +123,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             self._iterator = None  # persistent workers count a stream's epochs for themselves
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        # A generator, so that workers start with the first batch. Lightning, when it resumes, sets the epoch
+        # only after it has asked for an iterator.
         epoch, skip = self._stream_start if self._epochs is None else self._epochs.upcoming()
         if self._own_generator:
             self.generator.manual_seed(digest(self.pipeline.seed, rank(), epoch))
@@ -133,9 +135,6 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             self._stream_start = (epoch + 1, 0)
         batches = itertools.islice(super().__iter__(), skip if self._epochs is None else 0, None)
         self._position = (epoch, skip)
-        return self._deliver(batches, epoch, skip)
-
-    def _deliver(self, batches: Iterator[Any], epoch: int, skip: int) -> Iterator[Any]:
         length = len(self) if self._epochs is not None and isinstance(self.sampler, Sized) else None
         for number, batch in enumerate(batches, skip + 1):
             self._position = (epoch + 1, 0) if number == length else (epoch, number)

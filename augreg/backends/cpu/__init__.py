@@ -10,9 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from augreg.backends.cpu.filters import apply_filter as apply_filter
-from augreg.backends.cpu.filters import mix as mix
-from augreg.backends.cpu.render import render as render
+from augreg.backends.cpu.filters import apply_filter, mix
+from augreg.backends.cpu.render import render
 from augreg.backends.cpu.room import recycled
 
 _THREAD_VALUES = 500_000  # less work than this is done before another thread has woken

@@ -11,8 +11,7 @@ from typing import Any
 import torch
 
 from augreg.backends.tensor import points, warp
-from augreg.backends.tensor.filters import apply_filter as apply_filter
-from augreg.backends.tensor.filters import mix as mix
+from augreg.backends.tensor.filters import apply_filter, mix
 from augreg.batch import to_tensor
 from augreg.plan import Pass
 

@@ -2,5 +2,3 @@
 
 from augreg.lab.report.page import write_page
 from augreg.lab.report.pictures import COLORS, figure_uri, image_uri, new_figure, plot_style
-
-__all__ = ["COLORS", "figure_uri", "image_uri", "new_figure", "plot_style", "write_page"]

@@ -159,6 +159,15 @@ def test_two_processes_under_torchrun_train_the_same_model_as_one(tmp_path):
     torch.testing.assert_close(one.state_dict(), two.state_dict(), atol=1e-4, rtol=0)
 
 
+def test_the_manual_shows_how_to_predict(tmp_path, monkeypatch, capsys):
+    shutil.copytree(ROOT / "samples/letters", tmp_path / "samples/letters")
+    monkeypatch.chdir(tmp_path)
+    assert invoke("samples/letters", "--out", "run", "--steps", 60).exit_code == 0
+    manual = (ROOT / "docs/study.md").read_text(encoding="utf-8")
+    exec(manual.split("```py\n")[1].split("```")[0], {})
+    assert capsys.readouterr().out == "b\n"
+
+
 def test_a_checkpoint_of_the_first_release_still_predicts():
     saved = load_checkpoint(ROOT / "tests/fixtures/v1/checkpoint.pt")
     assert error_on_digits(saved) == pytest.approx(0.0222, abs=5e-4)  # as reported when it was written

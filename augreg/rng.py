@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 from typing import Any
 
@@ -29,8 +30,9 @@ def _mix(key: Any, word: Any) -> Any:
 
 @kernel
 def _derive(keys: Any, words: Any) -> None:
-    for n in range(len(keys)):
-        keys[n] = _mix(keys[n], words[n])
+    for row in range(len(words)):
+        for n in range(len(keys)):
+            keys[n] = _mix(keys[n], words[row, n])
 
 
 @kernel
@@ -41,6 +43,7 @@ def _fill_uniform(out: Any, keys: Any, stream: int, first: int, low: float, widt
             out[row, n] = low + width * (np.int64(bits >> np.uint64(11)) * 2.0**-53)
 
 
+@functools.lru_cache(typed=True)
 def digest(*parts: int | str) -> int:
     """A 63-bit number that stands for `parts`."""
     text = "/".join(map(str, parts)).encode()
@@ -51,8 +54,7 @@ def derive(root: int | Keys, *words: Ints) -> Keys:
     """A key for each sample, from a root and the arrays that tell samples apart."""
     keys = np.empty(len(words[0]), np.uint64)
     keys[:] = root
-    for word in words:
-        _derive(keys, np.array(word, np.int64))
+    _derive(keys, np.array(words, np.int64))
     return keys
 
 

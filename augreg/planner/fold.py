@@ -62,10 +62,10 @@ def _program(effects: list[Effect], count: int) -> tuple[np.ndarray, Table]:
     for operation, on, parameters in effects:
         program.append((operation, len(columns)))
         columns += [1 if on is None else on, *parameters]
-    table = np.empty((count, len(columns)), np.float32)
-    table[:] = [0 if isinstance(column, np.ndarray) else column for column in columns]
+    constants = [0 if isinstance(column, np.ndarray) else column for column in columns]
+    table = np.array([constants], np.float32).repeat(count, axis=0)
     for index, column in enumerate(columns):
-        if isinstance(column, np.ndarray):
+        if column is not constants[index]:
             table[:, index] = column
     return np.array(program, np.int32).reshape(-1, 2), table
 

@@ -17,12 +17,14 @@ from augreg.steps.base import Move, Ripple, affine
 
 def to_warp(motions: Sequence[Move | Ripple], source: Sizes, border: int, fill: float) -> Warp:
     count, sizes = len(source), source
-    product, waves = _entries(affine(count)), np.empty((count, 0, 5))
+    first, *later = [motion.matrices for motion in motions if isinstance(motion, Move)] or [affine(count)]
+    product, waves = first.transpose(1, 2, 0).copy(), np.empty((count, 0, 5))
+    for matrices in later:
+        _multiply(np.ascontiguousarray(matrices.transpose(1, 2, 0)), product)
     for motion in motions:
         if isinstance(motion, Ripple):
             waves = np.concatenate([waves, motion.waves], axis=1)
             continue
-        _multiply(_entries(motion.matrices), product)
         sizes = motion.sizes
         if waves.size:
             waves = _carry(waves, motion.matrices)
@@ -37,14 +39,9 @@ def to_warp(motions: Sequence[Move | Ripple], source: Sizes, border: int, fill: 
     return Warp(geometry, table, sizes, border, fill)
 
 
-def _entries(matrices: Matrices) -> Floats:
-    """As (3, 3, N)."""
-    return np.ascontiguousarray(matrices.transpose(1, 2, 0))
-
-
 @kernel
 def _multiply(left: Any, product: Any) -> None:
-    """product = left @ product. NumPy's matmul takes ten times as long over many small matrices."""
+    """product = left @ product, each (3, 3, N). NumPy's matmul takes ten times as long over many small matrices."""
     for j in range(3):
         for n in range(product.shape[2]):
             x, y, z = product[0, j, n], product[1, j, n], product[2, j, n]

@@ -41,15 +41,22 @@ def _hash(index: Any, key_1: int, key_2: int) -> Any:
 
 
 @helper
-def _noise(tile: Tile, key_1: int, key_2: int, std: float, clip: bool) -> None:
+def _noise(tile: Tile, spare: Any, key_1: int, key_2: int, std: float, clip: bool) -> None:
+    """In three loops, because one would be too long a chain for the processor to overlap its rounds."""
+    count, roots = tile.rows * tile.width, tile.stride
     for channel in range(tile.channels):
         first, plane = (channel * tile.height + tile.top) * tile.width, channel * tile.stride
-        for at in range(0, tile.rows * tile.width, WIDE):
-            bits = _hash(count_up(WIDE) + (first + at), key_1, key_2)
+        for at in range(0, count, WIDE):
+            store(spare, at, bits_to_float(_hash(count_up(WIDE) + (first + at), key_1, key_2)))
+        for at in range(0, count, WIDE):
+            bits = float_to_bits(load_wide(spare, at))
             tail = float_to_bits(to_float((bits >> 1) | 1))  # 2³² times the probability
             mantissa = bits_to_float((tail & 0x7FFFFF) | 0x3F800000)
             depth = to_float(159 - (tail >> 23)) - polynomial(mantissa, noise.LOG2_MANTISSA)
-            normal = bits_to_float(float_to_bits(polynomial(sqrt(depth), noise.QUANTILE)) ^ (bits << 31))
+            store(spare, roots + at, sqrt(depth))
+        for at in range(0, count, WIDE):
+            size = float_to_bits(polynomial(load_wide(spare, roots + at), noise.QUANTILE))
+            normal = bits_to_float(size ^ (float_to_bits(load_wide(spare, at)) << 31))
             value = load_wide(tile.values, plane + at) + normal * std
             store(tile.values, plane + at, clamp(value, 0, 1) if clip else value)
 
@@ -138,10 +145,13 @@ def _each_channel(tile: Tile, operation: int, row: Any, column: int, mean: float
 
 
 @helper
-def apply(tile: Tile, operation: int, row: Any, column: int, mean: float) -> None:
-    """`column` is that of the operation's first parameter in `row`; `mean` is the image's, for contrast."""
+def apply(tile: Tile, spare: Any, operation: int, row: Any, column: int, mean: float) -> None:
+    """`column` is that of the operation's first parameter in `row`; `mean` is the image's, for contrast.
+
+    `spare` is two planes that may be overwritten.
+    """
     if operation == plan.NOISE:
-        _noise(tile, int(row[column]), int(row[column + 1]), row[column + 2], row[column + 3] != 0)
+        _noise(tile, spare, int(row[column]), int(row[column + 1]), row[column + 2], row[column + 3] != 0)
     elif operation != plan.SATURATION and operation != plan.HUE:
         _each_channel(tile, operation, row, column, mean)
     elif tile.channels == 3:

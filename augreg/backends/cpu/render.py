@@ -155,7 +155,7 @@ def _render(
                         warp.filtered(images[n], source, tile, places, indexes, geometry[n])
                 for k in range(start, min(stop, last)):
                     if table[n, program[k, 1]]:
-                        points.apply(tile, program[k, 0], table[n], program[k, 1] + 1, mean)
+                        points.apply(tile, places, program[k, 0], table[n], program[k, 1] + 1, mean)
                 if stop < len(program):
                     luma += points.luma_sum(tile)
                 for c in range(channels):

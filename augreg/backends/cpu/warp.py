@@ -125,6 +125,13 @@ def _lerp(a: Any, b: Any, fraction: Any) -> Any:
     return a + fraction * (b - a)
 
 
+@inlined
+def _blend(corners: Any, places: Any, at: int, stride: int, scale: float, fill: float) -> Any:
+    fx, fy, cover = load(places, at), load(places, stride + at), load(places, 2 * stride + at)
+    value = _lerp(_lerp(corners[0], corners[1], fx), _lerp(corners[2], corners[3], fx), fy)
+    return value * (cover * scale) + (1 - cover) * fill
+
+
 @helper
 def pair_rows(image: Any, source: Layout, pairs: Any) -> None:
     """Put each byte of a planar image beside the one below it, so that one load holds four neighbors."""
@@ -154,23 +161,21 @@ def bilinear(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any, 
             store(out, 2 * stride + at, blue * gain + rest)
         return
     for channel in range(source.channels):
-        first = channel * source.channel_step
-        for at in range(0, count, LANES):
-            fx, fy, cover = load(places, at), load(places, stride + at), load(places, 2 * stride + at)
-            if len(pairs):
+        first, plane = channel * source.channel_step, channel * stride
+        if len(pairs):
+            for at in range(0, count, LANES):
                 words = gather_4_bytes(pairs, indexes, at, first)
-                upper = _lerp(_byte(words, 0), _byte(words, 2), fx)
-                lower = _lerp(_byte(words, 1), _byte(words, 3), fx)
-            else:
-                upper = _lerp(
-                    gather(image, indexes, at, first), gather(image, indexes, at, first + right), fx
-                )
-                below = first + down
-                lower = _lerp(
-                    gather(image, indexes, at, below), gather(image, indexes, at, below + right), fx
-                )
-            value = _lerp(upper, lower, fy) * (cover * scale) + (1 - cover) * source.fill
-            store(out, channel * stride + at, value)
+                corners = _byte(words, 0), _byte(words, 2), _byte(words, 1), _byte(words, 3)
+                store(out, plane + at, _blend(corners, places, at, stride, scale, source.fill))
+            continue
+        for at in range(0, count, LANES):
+            corners = (
+                gather(image, indexes, at, first),
+                gather(image, indexes, at, first + right),
+                gather(image, indexes, at, first + down),
+                gather(image, indexes, at, first + down + right),
+            )
+            store(out, plane + at, _blend(corners, places, at, stride, scale, source.fill))
 
 
 @helper

@@ -36,7 +36,7 @@ def pieces(count: int, values: int, stages: Sequence[Any], stacks: Sequence[Any]
 
 def render(stage: Pass, images: torch.Tensor | None, out: torch.Tensor) -> None:
     if out.is_cuda and (fused := _fused()):
-        with torch.cuda.device(out.get_device()):
+        with torch.cuda.device(out.device):
             return fused.render(stage, images, out)
     if stage.warp is not None:
         assert images is not None

@@ -18,7 +18,6 @@ from augreg.backends.runner import upload
 from augreg.backends.tensor.warp import WHITE
 
 _BLOCK = 256
-_compiled = {}
 
 # A kernel can read only those globals that are marked constant.
 NORMALIZE, CONTRAST, SATURATION, HUE = map(
@@ -49,19 +48,13 @@ def render(stage: plan.Pass, images: torch.Tensor | None, out: torch.Tensor) -> 
     sums = out.new_empty((len(stops) + 1, count * blocks)) if stops else data
     groups = 1 if channels == 3 else channels
     for sweep, (start, stop) in enumerate(zip([0, *stops], [*stops, len(operations)], strict=True)):
-        arguments = (
+        _pass[(count * blocks * groups,)](
             source, out, data, sums, *source.stride(), *source.shape[2:], height, width, groups, blocks,
             count * blocks, sweep, start, stop, stage.program.size, rows.shape[1], stage.table.shape[1],
             warp.waves.shape[1] if warp else 0, warp.border if warp else 0, float(warp.fill) if warp else 0.0,
             WHITE.get(source.dtype, 1.0),
-            warp is not None and sweep == 0, sweep < len(stops), channels == 3, _BLOCK,
+            WARP=warp is not None and sweep == 0, SUM=sweep < len(stops), RGB=channels == 3, BLOCK=_BLOCK,
         )  # fmt: skip
-        # Triton takes longer to look a kernel up than the GPU takes to run it, so we keep what it found.
-        variant, grid = (out.device, source.dtype, *arguments[-4:]), (count * blocks * groups, 1, 1)
-        if _compiled.get(variant) is None:
-            _compiled[variant] = _pass[grid](*arguments)
-        else:
-            _compiled[variant][grid](*arguments)
 
 
 @triton.jit
@@ -213,13 +206,13 @@ def _across_channels(red, green, blue, operation, amount):
     return _clamp(red, 0.0, 1.0), _clamp(green, 0.0, 1.0), _clamp(blue, 0.0, 1.0)
 
 
-# Triton would otherwise compile again whenever one of these is 1 or a multiple of 16, as a value or an address.
-_VARYING = """source out data sums sample_step channel_step row_step column_step source_height source_width
+# Triton would otherwise compile again whenever one of these is 1 or a multiple of 16.
+_VARYING = """sample_step channel_step row_step column_step source_height source_width
     height width groups blocks sums_step sweep start stop program_size row_size table_size waves border
 """.split()  # noqa: SIM905
 
 
-@triton.jit(do_not_specialize=_VARYING, do_not_specialize_on_alignment=_VARYING)
+@triton.jit(do_not_specialize=_VARYING)
 def _pass(
     source, out, data, sums, sample_step: tl.int64, channel_step: tl.int64, row_step: tl.int64, column_step: tl.int64,
     source_height, source_width, height, width, groups, blocks,

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NO_ALBUMENTATIONS_UPDATE := 1
 
-.PHONY: demo test lint bench pictures
+.PHONY: demo test test-lowest lint bench pictures
 
 demo: .venv/.installed-core
 	$(BIN)/augreg preview --out out/demo/preview.png --overwrite
@@ -18,6 +18,10 @@ bounds-%: .venv/.installed-dev
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
 		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" $(if $(filter generic,$*),NUMBA_CPU_NAME=generic) \
 		$(BIN)/pytest -q tests/backends -k "not torch and not cuda and not triton"
+
+# The same tests on the lowest version of every dependency, in an environment of its own. CI does not run it.
+test-lowest:
+	$(PYTHON) scripts/test_lowest.py $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -7,11 +7,11 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from augreg import presets, regularize
-    from augreg.data.arrays import ArrayDataset
-    from augreg.data.folder import ImageFolder
-    from augreg.data.loader import DataLoader
+    from augreg.data.datasets.arrays import ArrayDataset
+    from augreg.data.datasets.folder import ImageFolder
+    from augreg.data.loading.loader import DataLoader
     from augreg.guard import Guard
-    from augreg.images import read_image
+    from augreg.io.images import read_image
     from augreg.pipeline import Pipeline
     from augreg.steps import *  # noqa: F403
 
@@ -24,12 +24,12 @@ _STEPS = """
 
 # Names load on first use, so that `augreg --help` does not wait for torch.
 _HOMES = {
-    "ArrayDataset": "data.arrays",
-    "DataLoader": "data.loader",
+    "ArrayDataset": "data.datasets.arrays",
+    "DataLoader": "data.loading.loader",
     "Guard": "guard",
-    "ImageFolder": "data.folder",
+    "ImageFolder": "data.datasets.folder",
     "Pipeline": "pipeline",
-    "read_image": "images",
+    "read_image": "io.images",
     **dict.fromkeys(_STEPS, "steps"),
 }
 _MODULES = ["presets", "regularize"]
@@ -41,7 +41,7 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"augreg.{name}")
     if name not in _HOMES:
-        from augreg.checks import suggest
+        from augreg.core.checks import suggest
 
         raise AttributeError(f"module 'augreg' has no attribute {name!r}.{suggest(name, __all__)}")
     globals()[name] = value = getattr(import_module(f"augreg.{_HOMES[name]}"), name)

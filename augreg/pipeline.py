@@ -12,22 +12,23 @@ from typing import Any, NamedTuple, overload
 import torch
 from torch.utils.data import get_worker_info
 
-from augreg import config
-from augreg.backends import foreign, runner
-from augreg.batch import Batch, as_batch
-from augreg.checks import choice
-from augreg.files import PathLike
+from augreg.backends import external as foreign
+from augreg.backends import runner
+from augreg.core.checks import choice
+from augreg.core.classes import class_indexes, untouched
+from augreg.core.keys import Counter, Identity, numbered
+from augreg.core.rng import Ints
+from augreg.engine.samples import split
+from augreg.engine.spec import PipelineSpec, read_spec
 from augreg.guard import Guard
-from augreg.labels import class_indexes, untouched
-from augreg.numbering import Counter, Identity, numbered
-from augreg.pipeline_file import PipelineSpec, read_spec
-from augreg.plan import Foreign, Plan, Sizes
-from augreg.planner.recipe import Recipe
-from augreg.rng import Ints
-from augreg.samples import split
+from augreg.io import config
+from augreg.io.files import PathLike
+from augreg.ops.batch import Batch, as_batch
+from augreg.ops.plan import Foreign, Plan, Sizes
+from augreg.planning.recipe import Recipe
 from augreg.steps.base import Step
 
-_BACKENDS = {"cpu": "augreg.backends.cpu", "torch": "augreg.backends.tensor"}
+_BACKENDS = {"cpu": "augreg.backends.numba", "torch": "augreg.backends.torch"}
 _AHEAD = 128
 
 

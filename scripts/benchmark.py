@@ -13,7 +13,7 @@ from bench import batches, chart, loaders, scaling
 from bench.workloads import SAMPLE_PHOTOS
 
 import augreg
-from augreg.backends.cpu.vector import LANES
+from augreg.backends.numba.vector import LANES
 
 PARTS = ("batches", "scaling", "loaders", "gpu")
 CHART = Path(__file__).parents[1] / "docs" / "images" / "benchmark.png"

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import augreg as ar
-from augreg import limits
+from augreg.core import limits
 
 FIXTURES = Path(__file__).parent / "fixtures" / "v1"
 CLEAN = """\

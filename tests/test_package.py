@@ -16,18 +16,18 @@ LAYERS = [
     "__main__",
     "cli",
     "lab",
-    "data presets",
-    "regularize",
+    "data",
+    "presets regularize",
     "pipeline",
-    "planner pipeline_file",
-    "steps backends",
+    "engine",
+    "targets",
+    "backends",
+    "planning",
+    "steps",
     "guard",
-    "batch labels numbering samples",
-    "plan rng",
-    "images",
-    "config",
-    "yaml_text",
-    "checks files jit limits threads",
+    "ops",
+    "io",
+    "core",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 
@@ -60,7 +60,7 @@ def loaded(*names): return ",".join(name for name in names if name in sys.module
 print(loaded("torch", "numba", "numpy"))
 for name in augreg.__all__: getattr(augreg, name)
 print(loaded("matplotlib", "click", "albumentations", "jinja2", "torchvision", "augreg.lab"), threading.active_count())
-from augreg import rng
+from augreg.core import rng
 print(len(rng._derive.signatures))
 """
     assert python(script) == ["none", "none", "1", "0"]
@@ -73,7 +73,7 @@ def test_a_misspelled_name_gets_a_hint():
 
 DRAW = """
 import numpy
-from augreg import rng
+from augreg.core import rng
 print(rng.derive(0, numpy.arange(2))[1], sum(rng._derive.stats.cache_misses.values()))
 """
 
@@ -82,8 +82,8 @@ print(rng.derive(0, numpy.arange(2))[1], sum(rng._derive.stats.cache_misses.valu
 def test_an_install_that_cannot_be_written_to_works(tmp_path, home_is_writable):
     # A file in the place of a folder stops root too, which permissions would not.
     shutil.copytree(PACKAGE, tmp_path / "augreg", ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "augreg" / "__pycache__").touch()
-    home = tmp_path / ("home" if home_is_writable else "augreg/__pycache__")
+    (tmp_path / "augreg" / "core" / "__pycache__").touch()
+    home = tmp_path / ("home" if home_is_writable else "augreg/core/__pycache__")
     environment = os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(home), "NUMBA_CACHE_DIR": ""}
     first, second = (python(DRAW, cwd=tmp_path, env=environment) for _ in range(2))
     assert first[0] == second[0] and (first[1], second[1]) == ("1", "0" if home_is_writable else "1")

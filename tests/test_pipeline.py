@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 import augreg as ar
-from augreg import limits
+from augreg.core import limits
 from tests.support.strategies import pixels
 
 IMAGES = pixels((4, 12, 10, 3))

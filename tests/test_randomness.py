@@ -10,7 +10,7 @@ import torch
 from scipy import stats
 
 import augreg as ar
-from augreg.rng import Stream, derive
+from augreg.core.rng import Stream, derive
 from tests.support.strategies import pixels
 
 NOISY = [ar.Rotate(30), ar.ColorJitter(0.3, 0.3), ar.GaussianNoise(0.1)]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from augreg.batch import check_size
-from augreg.plan import Call, Filter, Mix, Pass, Sizes
-from augreg.threads import share
+from augreg.core.threads import parallel_for
+from augreg.ops.batch import check_size
+from augreg.ops.plan import Call, Filter, Mix, Pass, Sizes
 
 
 def run(backend: ModuleType, stages: Sequence[Any], stacks: list[Any], shared: bool = False) -> torch.Tensor:
@@ -64,7 +64,7 @@ def _run_local(backend: ModuleType, stages: list[Any], stacks: list[Any], shared
         rows = slice(start, start + len(images))
         _run_piece(backend, [stage.take(rows) for stage in stages], images, out[rows], len(sizes))
 
-    share(work, _pieces(stacks, len(out), most, threads), threads)
+    parallel_for(work, _pieces(stacks, len(out), most, threads), threads)
     return out
 
 

@@ -30,7 +30,7 @@ def command(data: Path | None, config: Path | None, out: Path, **settings: Any) 
       augreg train my-images/ --config study/best.yaml --out run/
       torchrun --nproc-per-node 2 -m augreg train --out run/
     """
-    from augreg.lab.single_run import run_training
+    from augreg.lab.training.single_run import run_training
 
     metrics = run_training(data, config, out, say=click.echo, **settings)
     if metrics is None:

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from augreg import config, limits
-from augreg.checks import choice, flag, integer, is_number, number, show, suggest
-from augreg.files import PathLike
+from augreg.core import limits
+from augreg.core.checks import choice, flag, integer, is_number, number, show, suggest
 from augreg.guard import glyphs
 from augreg.guard.poses import POSES, inverse
 from augreg.guard.rules import Rules
-from augreg.yaml_text import Text
+from augreg.io import config
+from augreg.io.files import PathLike
+from augreg.io.yaml_text import Text
 
 Class = str | int
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from augreg.core.jit import kernel
 from augreg.guard.poses import POSES
-from augreg.jit import kernel
-from augreg.plan import Bools
+from augreg.ops.plan import Bools
 
 FORBIDDEN = -1
 _ROUNDING = 1e-9  # a turn of exactly max_angle is within it

@@ -6,10 +6,10 @@ import importlib
 from typing import Any
 
 _HOMES = {
-    "Training": "augreg.lab.training",
+    "Training": "augreg.lab.training.settings",
     "audit": "augreg.lab.auditing",
-    "load_checkpoint": "augreg.lab.checkpoint",
-    "train": "augreg.lab.trainer",
+    "load_checkpoint": "augreg.lab.training.checkpoint",
+    "train": "augreg.lab.training.trainer",
 }
 
 __all__ = ["Training", "audit", "load_checkpoint", "train"]

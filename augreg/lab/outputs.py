@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from augreg.files import atomic_write, prepare_folder
+from augreg.io.files import atomic_write, prepare_folder
 
 VERSION = 1
 _NEEDED_BYTES = 10**7

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from augreg.checks import number
+from augreg.core.checks import number
 from augreg.regularize.params import Params, tensors
 from augreg.regularize.penalties import l2_penalty
 

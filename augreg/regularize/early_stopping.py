@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat
 
 from torch import Tensor, nn
 
-from augreg.checks import integer
+from augreg.core.checks import integer
 from augreg.regularize.params import trainable
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from augreg.checks import flag, number
+from augreg.core.checks import flag, number
 from augreg.regularize.params import trainable
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from augreg.checks import number
+from augreg.core.checks import number
 from augreg.regularize.params import Params, tensors, trainable, weights
 
 

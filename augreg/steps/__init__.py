@@ -13,7 +13,7 @@ from augreg.steps.color import (
     Solarize,
 )
 from augreg.steps.crops import CenterCrop, Orient, RandomCrop, RandomResizedCrop, Resize
-from augreg.steps.foreign import Albumentations
+from augreg.steps.external import Albumentations
 from augreg.steps.geometry import Elastic, Flip, Rotate, Rotate90, Scale, Shear, Shift, Tilt
 from augreg.steps.labels import LabelNoise, LabelSmoothing
 from augreg.steps.mixing import CutMix, MixUp

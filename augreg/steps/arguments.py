@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from augreg import limits
-from augreg.checks import integer, is_number, number, show
+from augreg.core import limits
+from augreg.core.checks import integer, is_number, number, show
 
 Range = float | tuple[float, float]
 WholeRange = int | tuple[int, int]

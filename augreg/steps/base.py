@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import torch
 
-from augreg import config
-from augreg.checks import number, show, suggest
-from augreg.plan import Bools, Call, Foreign, Matrices, Mix, Sizes
-from augreg.rng import Floats, Stream
+from augreg.core.checks import number, show, suggest
+from augreg.core.rng import Floats, Stream
+from augreg.io import config
+from augreg.ops.plan import Bools, Call, Foreign, Matrices, Mix, Sizes
 
 _KINDS: dict[str, type[Step]] = {}
 _IDENTITY = np.eye(3)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from augreg import limits
-from augreg.checks import integer, number, show
-from augreg.rng import Ints, Stream
+from augreg.core import limits
+from augreg.core.checks import integer, number, show
+from augreg.core.rng import Ints, Stream
 from augreg.steps.arguments import several
 from augreg.steps.base import Step
 from augreg.steps.color import AutoContrast, ColorJitter, Equalize, Normalize, Posterize, Solarize

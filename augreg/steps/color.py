@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from augreg import plan
-from augreg.checks import integer, is_number, number
+from augreg.core.checks import integer, is_number, number
+from augreg.ops import plan
 from augreg.steps.arguments import Range, WholeRange, around, ends, several, span
 from augreg.steps.base import Action, Effect, Request, Step
 

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from augreg import limits
-from augreg.checks import choice, integer, is_number, number
+from augreg.core import limits
+from augreg.core.checks import choice, integer, is_number, number
+from augreg.core.jit import kernel
+from augreg.core.rng import Floats, Stream
 from augreg.guard.poses import POSES
-from augreg.jit import kernel
-from augreg.plan import Matrices, Sizes
-from augreg.rng import Floats, Stream
+from augreg.ops.plan import Matrices, Sizes
 from augreg.steps import arguments
 from augreg.steps.arguments import Size, ends
 from augreg.steps.base import Action, Move, Request, Step, affine, only

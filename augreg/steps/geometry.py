@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from augreg import limits
-from augreg.checks import choice, integer, number
-from augreg.plan import Matrices, Sizes
-from augreg.rng import Stream
+from augreg.core import limits
+from augreg.core.checks import choice, integer, number
+from augreg.core.rng import Stream
+from augreg.ops.plan import Matrices, Sizes
 from augreg.steps.arguments import Range, WholeRange, around, span
 from augreg.steps.base import Action, GeometricStep, Request, Ripple, Step, affine
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from augreg.checks import choice, is_number, number
-from augreg.labels import class_indexes, class_names, one_hot
-from augreg.rng import Ints, Stream
+from augreg.core.checks import choice, is_number, number
+from augreg.core.classes import class_indexes, class_names, one_hot
+from augreg.core.rng import Ints, Stream
 from augreg.steps.base import Step
 
 

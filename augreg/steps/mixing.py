@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from augreg.checks import number
-from augreg.plan import Mix
-from augreg.rng import Floats, Stream
+from augreg.core.checks import number
+from augreg.core.rng import Floats, Stream
+from augreg.ops.plan import Mix
 from augreg.steps.base import Action, Request, Step
 
 

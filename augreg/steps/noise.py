@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from augreg import limits, plan
-from augreg.checks import choice, flag, integer, number
-from augreg.rng import Floats, Stream
+from augreg.core import limits
+from augreg.core.checks import choice, flag, integer, number
+from augreg.core.rng import Floats, Stream
+from augreg.ops import plan
 from augreg.steps.arguments import Range, WholeRange, ends, pair, span
 from augreg.steps.base import Action, Effect, Request, Step
 from augreg.steps.crops import fitting_box

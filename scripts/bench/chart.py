@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from augreg.files import atomic_write
+from augreg.io.files import atomic_write
 from bench.measure import figure
 
 _COLORS = {"augreg": "#1565c0", "OpenCV loop": "#90a4ae"}

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 import augreg as ar
-from augreg.data.sources import load_data
+from augreg.data.datasets.sources import load_data
 
 SAMPLE_PHOTOS = Path(__file__).parents[2] / "samples" / "photos"
 DEGREES, JITTER, NOISE = 15, 0.4, 0.05

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import augreg as ar
-from augreg.batch import as_batch, to_tensor
+from augreg.ops.batch import as_batch, to_tensor
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 

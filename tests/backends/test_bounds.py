@@ -8,9 +8,9 @@ import textwrap
 import numpy as np
 import pytest
 
-from augreg.backends.cpu import memory
-from augreg.backends.cpu.vector import LANES
-from augreg.jit import kernel
+from augreg.backends.numba import memory
+from augreg.backends.numba.vector import LANES
+from augreg.core.jit import kernel
 
 checked = pytest.mark.skipif(os.environ.get("NUMBA_BOUNDSCHECK") != "1", reason="bounds checks are off")
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import augreg as ar
-from augreg.backends import tensor
+from augreg.backends import torch as tensor
 from tests.support.strategies import pixels
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

@@ -9,8 +9,8 @@ import pytest
 SCRIPT = """
 import numpy as np, torch
 import augreg as ar
-from augreg.backends import tensor
-from augreg.backends.tensor import fused
+from augreg.backends import torch as tensor
+from augreg.backends.triton import fused
 
 tensor.render = fused.render
 images = np.random.default_rng(0).integers(0, 256, (2, 19, 23, 3), np.uint8)

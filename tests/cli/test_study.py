@@ -15,9 +15,10 @@ from PIL import Image
 
 import augreg as ar
 from augreg.cli import main
-from augreg.lab import experiment, outputs
+from augreg.lab import outputs
 from augreg.lab.studies import findings
 from augreg.lab.studies.table import text_summary
+from augreg.lab.training import experiment
 
 ROOT = Path(__file__).parents[2]
 TWO_ARMS = "arms: {none: {}, shift: {steps: [Shift: 1]}}"

@@ -14,8 +14,9 @@ from PIL import Image
 
 import augreg as ar
 from augreg.cli import main
-from augreg.data.sources import load_data
-from augreg.lab import experiment, load_checkpoint
+from augreg.data.datasets.sources import load_data
+from augreg.lab import load_checkpoint
+from augreg.lab.training import experiment
 
 ROOT = Path(__file__).parents[2]
 

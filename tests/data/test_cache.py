@@ -10,8 +10,8 @@ import pytest
 import torch
 from PIL import Image
 
-from augreg.data import cache
-from augreg.data.folder import ImageFolder
+from augreg.data.datasets import cache
+from augreg.data.datasets.folder import ImageFolder
 
 
 @pytest.fixture

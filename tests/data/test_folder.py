@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 import augreg as ar
-from augreg import limits
-from augreg.data.folder import ImageFolder
-from augreg.data.sources import load_data
+from augreg.core import limits
+from augreg.data.datasets.folder import ImageFolder
+from augreg.data.datasets.sources import load_data
 
 
 def make(root, *names, color=9, mode="L", size=(4, 3)):

@@ -3,8 +3,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from augreg.data.npz import read_npz
-from augreg.data.sources import load_data
+from augreg.data.datasets.npz import read_npz
+from augreg.data.datasets.sources import load_data
 
 X = np.random.default_rng(0).integers(0, 256, (24, 6, 7, 3), np.uint8)
 Y = np.arange(24) % 12

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from augreg.images import from_pil, image_size, read_header, read_image
+from augreg.io.images import from_pil, image_size, read_header, read_image
 
 GRAY, COLOR, PALETTE, GRAY_ALPHA, COLOR_ALPHA = 0, 2, 3, 4, 6
 CHANNELS = {GRAY: 1, COLOR: 3, PALETTE: 1, GRAY_ALPHA: 2, COLOR_ALPHA: 4}

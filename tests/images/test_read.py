@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from augreg.images import from_pil, image_size, jpeg, read_image, read_reduced
+from augreg.io.images import from_pil, image_size, jpeg, read_image, read_reduced
 
 
 def photo(height=37, width=53):

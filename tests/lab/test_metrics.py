@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 import augreg as ar
-from augreg.lab.metrics import Scores, evaluate, weight_statistics
+from augreg.lab.training.metrics import Scores, evaluate, weight_statistics
 
 
 def test_scores_of_a_worked_example():

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from augreg.lab.models import ModelSpec
+from augreg.lab.training.models import ModelSpec
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 16, 8), (3, 17, 11), (4, 3, 200), (3, 129, 97)])

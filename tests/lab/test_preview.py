@@ -13,7 +13,7 @@ from augreg.cli import main
 from augreg.lab.preview.grid import draw_grid
 from augreg.lab.preview.originals import Original, Originals
 from augreg.lab.preview.variants import default_pipeline, guarded_labels, rows_of
-from augreg.plan import Verdict
+from augreg.ops.plan import Verdict
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "samples"

@@ -3,10 +3,10 @@ import pytest
 from PIL import Image
 
 import augreg as ar
-from augreg.data.sources import load_data
-from augreg.lab import defaults, experiment, sizing
-from augreg.lab.recipe import Recipe
-from augreg.lab.splits import Splits, make_splits
+from augreg.data.datasets.sources import load_data
+from augreg.lab.training import defaults, experiment, sizing
+from augreg.lab.training.recipe import Recipe
+from augreg.lab.training.splits import Splits, make_splits
 
 
 @pytest.fixture(scope="module")

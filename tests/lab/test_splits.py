@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from augreg.data.arrays import ArrayDataset
-from augreg.data.sources import Data
-from augreg.lab.splits import make_splits
+from augreg.data.datasets.arrays import ArrayDataset
+from augreg.data.datasets.sources import Data
+from augreg.lab.training.splits import make_splits
 
 
 def numbered(counts, start=0):

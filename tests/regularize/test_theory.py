@@ -10,14 +10,7 @@ from sklearn.linear_model import Lasso, Ridge
 from torch import nn
 
 import augreg as ar
-from augreg.regularize import (
-    EarlyStopping,
-    Noise,
-    decay_groups,
-    l2_penalty,
-    soft_threshold_,
-    weight_noise,
-)
+from augreg.regularize import EarlyStopping, Noise, decay_groups, l2_penalty, soft_threshold_, weight_noise
 
 N = 200
 _random = np.random.default_rng(0)

@@ -5,8 +5,8 @@ import colorsys
 import numpy as np
 from scipy import ndimage, special
 
-from augreg import plan as ops
-from augreg.plan import Filter, Mix
+from augreg.ops import plan as ops
+from augreg.ops.plan import Filter, Mix
 
 
 def run(plan, images):

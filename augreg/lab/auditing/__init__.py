@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from augreg import checks
-from augreg.batch import as_batch
-from augreg.data.arrays import ArrayDataset
-from augreg.files import PathLike, atomic_write
+from augreg.core import checks
+from augreg.data.datasets.arrays import ArrayDataset
+from augreg.engine.spec import read_spec
+from augreg.io.files import PathLike, atomic_write
 from augreg.lab import devices, outputs
 from augreg.lab.auditing import examples as sampling
 from augreg.lab.auditing.check import check_pipeline
@@ -24,8 +24,8 @@ from augreg.lab.auditing.probe import train_probe
 from augreg.lab.auditing.report import write_report
 from augreg.lab.auditing.results import Audit
 from augreg.lab.auditing.verdicts import judge
+from augreg.ops.batch import as_batch
 from augreg.pipeline import Pipeline
-from augreg.pipeline_file import read_spec
 from augreg.steps import Orient
 from augreg.steps.base import Step
 

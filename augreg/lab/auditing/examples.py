@@ -10,17 +10,17 @@ import numpy as np
 import torch
 from torch.utils.data import ConcatDataset, Subset
 
-from augreg.batch import as_batch
-from augreg.data.folder import ImageFolder
-from augreg.data.sources import load_data
-from augreg.files import PathLike
-from augreg.images import image_size, read_reduced
+from augreg.core.classes import class_indexes, class_names
+from augreg.core.threads import parallel_for
+from augreg.data.datasets.folder import ImageFolder
+from augreg.data.datasets.sources import load_data
+from augreg.io.files import PathLike
+from augreg.io.images import image_size, read_reduced
 from augreg.lab.progress import progress_bar
-from augreg.labels import class_indexes, class_names
+from augreg.ops.batch import as_batch
 from augreg.pipeline import Pipeline
 from augreg.steps import Resize
 from augreg.steps.base import Step
-from augreg.threads import share
 
 _MOST_HELD_OUT = 100
 _IMAGES_IN_ALL, _FEWEST_PER_CLASS, _MOST_PER_CLASS = 18_000, 150, 1_000
@@ -48,7 +48,7 @@ class Examples:
             factor = 2 ** int(np.clip(math.log2(min(image_size(path)) / side), 0, 3))
             images[at] = read_reduced(path, self.mode, factor).pixels
 
-        share(read, range(len(indexes)), torch.get_num_threads())
+        parallel_for(read, range(len(indexes)), torch.get_num_threads())
         return images
 
     def some(self, count: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 
 import yaml
 
-from augreg import config
+from augreg.io import config
 from augreg.lab.auditing import wording
 from augreg.lab.auditing.results import Audit
 from augreg.lab.auditing.views import POSE_VIEWS

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from augreg.batch import as_batch
 from augreg.lab.auditing.evidence import Sample
 from augreg.lab.auditing.probe import JITTER
 from augreg.lab.auditing.views import View
+from augreg.ops.batch import as_batch
 from augreg.pipeline import Pipeline
 from augreg.steps import Orient
 from augreg.steps.base import Step

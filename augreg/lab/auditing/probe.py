@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.data import Subset
 
-from augreg.data.arrays import ArrayDataset
-from augreg.lab.trainer import train
-from augreg.lab.training import Training
+from augreg.data.datasets.arrays import ArrayDataset
+from augreg.lab.training.settings import Training
+from augreg.lab.training.trainer import train
 from augreg.pipeline import Pipeline
 from augreg.steps import ColorJitter, LabelSmoothing, Rotate, Scale, Shear, Shift
 from augreg.steps.base import Step

@@ -83,7 +83,7 @@ class _Judge:
                 most = 0 if not self.judged[label] else None if view in POSE_NAMES else _IMAGES_PER_TURN
                 self.answers[label][view] = self.observer.answers(label, view, most)
 
-    def share(self, label: int, view: View, answer: int) -> Share:
+    def parallel_for(self, label: int, view: View, answer: int) -> Share:
         counts = self.answers[label][view]
         return Share(int(counts[answer]), int(counts.sum()))
 

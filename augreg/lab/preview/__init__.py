@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from augreg.files import atomic_write, prepare_folder
+from augreg.engine.spec import read_spec
+from augreg.io.files import atomic_write, prepare_folder
 from augreg.lab.preview.grid import draw_grid
 from augreg.lab.preview.originals import Originals
 from augreg.lab.preview.variants import default_pipeline, guarded_labels, rows_of, unlabeled
 from augreg.pipeline import Pipeline
-from augreg.pipeline_file import read_spec
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 

@@ -9,7 +9,7 @@ from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
 from augreg.lab.preview.variants import Cell
-from augreg.plan import Verdict
+from augreg.ops.plan import Verdict
 
 _SIDE, _INSET, _GAP, _MARGIN, _GUTTER = 168, 58, 12, 24, 20
 _LINE, _MOST_LINES, _HEADER, _BADGE = 16, 6, 30, 22

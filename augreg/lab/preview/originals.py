@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from augreg.data import listing
-from augreg.data.arrays import ArrayDataset
-from augreg.data.sources import open_data, read_checked
-from augreg.images.pil import to_mode
+from augreg.data.datasets import listing
+from augreg.data.datasets.arrays import ArrayDataset
+from augreg.data.datasets.sources import open_data, read_checked
+from augreg.io.images.pil import to_mode
 
 
 class Original(NamedTuple):

@@ -10,12 +10,12 @@ import torch
 from PIL import Image
 
 from augreg import steps as st
+from augreg.engine.spec import PipelineSpec
 from augreg.guard import Guard, glyphs
-from augreg.images.pil import to_mode
+from augreg.io.images.pil import to_mode
 from augreg.lab.preview.originals import Original, Originals
+from augreg.ops.plan import Plan, Verdict
 from augreg.pipeline import Pipeline
-from augreg.pipeline_file import PipelineSpec
-from augreg.plan import Plan, Verdict
 from augreg.steps.base import Step
 
 _LARGEST_SIDE = 512  # kept of each variant, so that a grid of large photos needs little memory

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from augreg import __version__
-from augreg.files import PathLike, atomic_write
+from augreg.io.files import PathLike, atomic_write
 
 
 def percent(fraction: float | None, digits: int = 1) -> str:

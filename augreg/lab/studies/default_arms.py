@@ -6,8 +6,8 @@ import re
 from dataclasses import replace
 
 from augreg.guard import Guard
-from augreg.lab import defaults
 from augreg.lab.studies.design import Candidate, Design
+from augreg.lab.training import defaults
 from augreg.steps import Rotate
 
 

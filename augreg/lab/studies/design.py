@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from augreg import config
-from augreg.checks import integer, number, suggest
-from augreg.lab.recipe import KEYS, SECTIONS, Recipe, check_keys
+from augreg.core.checks import integer, number, suggest
+from augreg.io import config
+from augreg.lab.training.recipe import KEYS, SECTIONS, Recipe, check_keys
 
 MAX_ARMS = 100
 MAX_STRENGTHS = 100

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from statistics import fmean
 
-from augreg.lab.experiment import Record
-from augreg.lab.recipe import Recipe
 from augreg.lab.studies.effects import BETTER, ONE_SEED, UNCLEAR, WORSE
+from augreg.lab.training.experiment import Record
+from augreg.lab.training.recipe import Recipe
 
 _FEW_TEST_IMAGES = 200
 _ENOUGH_SEEDS = 6  # below this, the t quantile alone widens an interval by over a third

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from augreg.lab import experiment
-from augreg.lab.checkpoint import to_bytes, weights_on_cpu
-from augreg.lab.experiment import Record
-from augreg.lab.recipe import Recipe
-from augreg.lab.splits import Splits
+from augreg.lab.training import experiment
+from augreg.lab.training.checkpoint import to_bytes, weights_on_cpu
+from augreg.lab.training.experiment import Record
+from augreg.lab.training.recipe import Recipe
+from augreg.lab.training.splits import Splits
 
 
 @dataclass(frozen=True)

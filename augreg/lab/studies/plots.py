@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from augreg.lab.experiment import Record
 from augreg.lab.report import COLORS, figure_uri, new_figure, plot_style
 from augreg.lab.studies.effects import BETTER, WORSE
 from augreg.lab.studies.findings import mean, verdict
+from augreg.lab.training.experiment import Record
 
 _VERDICT_COLORS = {BETTER: COLORS["good"], WORSE: COLORS["bad"]}
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from augreg import config
-from augreg.lab.experiment import Record
-from augreg.lab.recipe import Recipe
+from augreg.io import config
 from augreg.lab.report import image_uri, write_page
-from augreg.lab.splits import Splits
 from augreg.lab.studies import findings, plots, table
+from augreg.lab.training.experiment import Record
+from augreg.lab.training.recipe import Recipe
+from augreg.lab.training.splits import Splits
 from augreg.pipeline import Pipeline
 from augreg.steps import Normalize
 

@@ -8,15 +8,11 @@ from pathlib import Path
 
 import torch
 
-from augreg import config
-from augreg.data.sources import load_data
-from augreg.files import prepare_folder
-from augreg.lab import devices, experiment, outputs
-from augreg.lab.defaults import Appearance
-from augreg.lab.experiment import Record
+from augreg.data.datasets.sources import load_data
+from augreg.io import config
+from augreg.io.files import prepare_folder
+from augreg.lab import devices, outputs
 from augreg.lab.progress import progress_bar
-from augreg.lab.sizing import prepare
-from augreg.lab.splits import Splits, make_splits
 from augreg.lab.studies.default_arms import with_default_arms
 from augreg.lab.studies.design import Design, read_design
 from augreg.lab.studies.jobs import Bench, Job
@@ -24,6 +20,11 @@ from augreg.lab.studies.report import write_report
 from augreg.lab.studies.store import Store, run_name
 from augreg.lab.studies.summary import pick, summarize
 from augreg.lab.studies.workers import side_by_side
+from augreg.lab.training import experiment
+from augreg.lab.training.defaults import Appearance
+from augreg.lab.training.experiment import Record
+from augreg.lab.training.sizing import prepare
+from augreg.lab.training.splits import Splits, make_splits
 
 _MOST_JOBS = 8  # by default; each holds its own torch and its own copy of the data
 

@@ -7,14 +7,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from augreg import __version__, config
-from augreg.data.folder import ImageFolder
-from augreg.files import atomic_write
+from augreg import __version__
+from augreg.data.datasets.folder import ImageFolder
+from augreg.io import config
+from augreg.io.files import atomic_write
 from augreg.lab import outputs
-from augreg.lab.experiment import Record
-from augreg.lab.recipe import Recipe
-from augreg.lab.splits import Splits
 from augreg.lab.studies.design import Design
+from augreg.lab.training.experiment import Record
+from augreg.lab.training.recipe import Recipe
+from augreg.lab.training.splits import Splits
 
 RESULTS = ("results.json", "report.html", "best.yaml")
 

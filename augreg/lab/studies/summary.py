@@ -7,11 +7,11 @@ from statistics import fmean
 
 import numpy as np
 
-from augreg.lab.experiment import Record
-from augreg.lab.splits import Splits
 from augreg.lab.studies import findings
 from augreg.lab.studies.design import Candidate, Design
 from augreg.lab.studies.effects import paired_effect
+from augreg.lab.training.experiment import Record
+from augreg.lab.training.splits import Splits
 
 PER_SEED = (
     "test_error",

@@ -5,8 +5,8 @@ from __future__ import annotations
 import textwrap
 from statistics import stdev
 
-from augreg.lab.experiment import Record
 from augreg.lab.studies.findings import mean, verdict
+from augreg.lab.training.experiment import Record
 
 
 def headings(results: Record) -> list[str]:

@@ -1,0 +1,1 @@
+"""What every layer needs: keyed randomness, argument checks, limits, compilation and threads."""

@@ -1,0 +1,1 @@
+"""Data sets: arrays, folders, npz files and the cache."""

@@ -1,0 +1,1 @@
+"""The loader: epochs, fetching and collating."""

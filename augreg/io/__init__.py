@@ -1,0 +1,1 @@
+"""Files: images, YAML, and atomic writes."""

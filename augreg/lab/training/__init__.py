@@ -1,0 +1,1 @@
+"""The reference trainer, with its models, settings, metrics and checkpoints."""

@@ -1,0 +1,96 @@
+"""A recipe: a pipeline file with the sections `model:` and `training:`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from augreg.core.checks import show, suggest
+from augreg.engine.spec import PipelineSpec
+from augreg.io import config
+from augreg.lab.training.models import ModelSpec
+from augreg.lab.training.settings import Training
+from augreg.pipeline import Pipeline
+from augreg.steps import Normalize
+
+SECTIONS = ("model", "training")
+KEYS = (*(item.name for item in fields(PipelineSpec)), *SECTIONS)
+
+
+def check_keys(mapping: dict[str, Any], allowed: Iterable[str], what: str) -> None:
+    allowed = list(allowed)
+    settings = {
+        item.name: section
+        for section, kind in zip(SECTIONS, (ModelSpec, Training), strict=True)
+        for item in fields(kind)
+    }
+    for key in mapping:
+        if key in allowed:
+            continue
+        if key in settings:
+            hint = f" It belongs under '{settings[key]}:'."
+        elif key == "arms":
+            hint = " Only the top of a study file has arms: run that with 'augreg study'."
+        else:
+            hint = suggest(key, allowed) or f" It takes {', '.join(allowed)}."
+        raise config.error(key, f"{what} has no key {show(str(key))}.{hint}")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    pipeline: PipelineSpec = field(default_factory=PipelineSpec)
+    model: ModelSpec = field(default_factory=ModelSpec)
+    training: Training = field(default_factory=Training)
+
+    @classmethod
+    def from_config(cls, mapping: dict[str, Any]) -> Recipe:
+        check_keys(mapping, KEYS, "a training config")
+        if isinstance(steps := mapping.get("steps"), str) and steps.isdigit():
+            raise config.error(
+                steps, f"steps is the list of augmentations. Write 'training: {{steps: {steps}}}'"
+            )
+        rest = copy.copy(mapping)
+        if config.is_null(steps):
+            rest.pop("steps", None)
+        model, training = rest.pop("model", None), rest.pop("training", None)
+        return cls(
+            config.convert(rest, PipelineSpec, "the pipeline"),
+            config.convert(model, ModelSpec, "model"),
+            config.convert(training, Training, "training"),
+        )
+
+    def to_config(self) -> dict[str, Any]:
+        """Everything that is switched on. The rest is left out, to keep the file short."""
+        training = {
+            key: value for key, value in config.plain(self.training).items() if value or key == "momentum"
+        }
+        return {
+            **{key: value for key, value in config.plain(self.pipeline).items() if value is not None},
+            "model": {
+                key: value for key, value in config.plain(self.model).items() if value or key == "batch_norm"
+            },
+            "training": {**training, "learning_rate": self.training.peak_rate},
+        }
+
+    def make_pipeline(self, classes: Sequence[str], seed: int) -> Pipeline:
+        return Pipeline.from_spec(self.pipeline, classes=classes, seed=seed)
+
+    def with_pipeline(self, **changes: Any) -> Recipe:
+        return replace(self, pipeline=replace(self.pipeline, **changes))
+
+    def with_training(self, **changes: Any) -> Recipe:
+        return replace(self, training=replace(self.training, **changes))
+
+    def with_length(self, steps: int | None, images: int) -> Recipe:
+        """`steps` if given, or else the recipe's own number, or else one that suits `images` images."""
+        return replace(
+            self, training=replace(self.training, steps=steps or self.training.steps).sized(images)
+        )
+
+    def with_steps(self, steps: Sequence[Any]) -> Recipe:
+        """More steps after the recipe's own, but before its Normalize, where pixels are still in 0..1."""
+        own = self.pipeline.steps
+        at = next((at for at, step in enumerate(own) if isinstance(step, Normalize)), len(own))
+        return self.with_pipeline(steps=(*own[:at], *steps, *own[at:]))

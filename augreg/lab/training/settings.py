@@ -1,0 +1,99 @@
+"""How a model is trained: the `training:` section of a config."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from augreg.core.checks import choice, integer, number
+
+_WARM_UP = 0.2  # share of a one-cycle schedule in which the rate rises
+_CHECKS = 6
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 15, 480, 1500  # where no number of steps is given
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """The optimizer, and the regularizers that act through it. Each of those is off by default."""
+
+    steps: int | None = None
+    batch_size: int = 32
+    optimizer: Literal["sgd", "adamw"] = "sgd"
+    learning_rate: float | None = None
+    momentum: float = 0.9
+    schedule: Literal["one_cycle", "constant"] = "one_cycle"
+    check_every: int | None = None
+    workers: int = 0
+
+    weight_decay: float = 0.0
+    l2_penalty: float = 0.0
+    l1_penalty: float = 0.0
+    l1_proximal: float = 0.0
+    l2_radius: float | None = None
+    l1_radius: float | None = None
+    max_norm: float | None = None
+    weight_noise: float = 0.0
+    patience: int | None = None
+    refit: Literal["restart", "continue"] | None = None
+    refit_limit: int | None = None
+
+    def __post_init__(self) -> None:
+        whole = {"batch_size": (1, 2**20), "workers": (0, 256)}
+        for name in ("steps", "check_every", "patience", "refit_limit"):
+            if getattr(self, name) is not None:
+                whole[name] = (1, 10**9)
+        for name, (low, high) in whole.items():
+            object.__setattr__(self, name, integer(name, getattr(self, name), low, high))
+        choice("optimizer", self.optimizer, ("sgd", "adamw"))
+        choice("schedule", self.schedule, ("one_cycle", "constant"))
+        number("momentum", self.momentum, 0, 0.9999)
+        for name in ("weight_decay", "l2_penalty", "l1_penalty", "l1_proximal", "weight_noise"):
+            number(name, getattr(self, name), 0, 1e6)
+        for name in ("learning_rate", "l2_radius", "l1_radius", "max_norm"):
+            if getattr(self, name) is not None and not number(name, getattr(self, name), 0, 1e12):
+                raise ValueError(
+                    f"{name} must be above 0, or nothing could be learned. Raise it or leave it out"
+                )
+        if self.refit is not None:
+            choice("refit", self.refit, ("restart", "continue"))
+            if self.patience is None:
+                raise ValueError("refit comes after early stopping, so it needs a patience too, such as 5")
+        if self.refit_limit is not None and self.refit != "continue":
+            raise ValueError("refit_limit applies only with 'refit: continue'. Set that, or leave it out")
+
+    def sized(self, images: int) -> Training:
+        """With a number of steps that suits `images` training images, unless it has one already."""
+        suited = min(max(_EPOCHS * images // self.batch_size, _FEWEST_STEPS), _MOST_STEPS)
+        return replace(self, steps=self.steps or suited)
+
+    @property
+    def length(self) -> int:
+        return self.steps or _FEWEST_STEPS
+
+    @property
+    def check_interval(self) -> int:
+        return self.check_every or max(1, self.length // _CHECKS)
+
+    @property
+    def peak_rate(self) -> float:
+        return self.learning_rate or {"sgd": 0.1, "adamw": 0.003}[self.optimizer]
+
+    def rate(self, step: int) -> float:
+        """The learning rate of `step`, counted from 1."""
+        if self.schedule == "constant":
+            return self.peak_rate
+        done = (step - 0.5) / self.length
+        return self.peak_rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+
+    def unregularized(self) -> Training:
+        kept = (
+            "steps",
+            "batch_size",
+            "optimizer",
+            "learning_rate",
+            "momentum",
+            "schedule",
+            "check_every",
+            "workers",
+        )
+        return Training(**{name: getattr(self, name) for name in kept})

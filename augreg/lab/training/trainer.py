@@ -1,0 +1,190 @@
+"""Training a classifier: descend, check, stop early, and put the validation data to use."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+from torch.utils.data import ConcatDataset
+
+from augreg.core.checks import integer
+from augreg.lab import devices
+from augreg.lab.progress import progress_bar
+from augreg.lab.training.descent import Descent, endless_batches
+from augreg.lab.training.metrics import evaluate
+from augreg.lab.training.settings import Training
+from augreg.pipeline import Pipeline
+from augreg.regularize import EarlyStopping
+
+_BLOW_UP = 10  # times the first batch's loss
+_LOWEST_REFIT_RATE = 0.05  # of the peak; a schedule's own last rates are too small to learn from
+
+
+class Check(NamedTuple):
+    """`train_loss` is the mean over the augmented batches since the last check."""
+
+    step: int
+    train_loss: float
+    val_loss: float | None
+    val_error: float | None
+
+
+@dataclass
+class Run:
+    """A trained model, in eval mode, and how it got there."""
+
+    model: nn.Module = field(repr=False)
+    curve: list[Check] = field(default_factory=list, repr=False)
+    diverged: bool = False
+    val_error: float | None = None  # of the weights kept, before any refit trained on those images
+    val_loss: float | None = None
+    best_step: int | None = None
+    refit_steps: int = 0
+    seconds: float = 0.0
+
+
+def train(
+    model_factory: Callable[[], nn.Module],
+    train_set: Any,
+    val_set: Any = None,
+    *,
+    pipeline: Pipeline | None = None,
+    training: Training | None = None,
+    seed: int = 0,
+    device: devices.Device = "cpu",
+    progress: bool = False,
+) -> Run:
+    """Train `model_factory()` on data sets of (image, class index), by cross-entropy.
+
+    `seed` sets the initial weights, the batch order and dropout; the pipeline keeps its own seed.
+    If torch.distributed is initialized, the processes share each batch.
+    """
+    if isinstance(model_factory, nn.Module):
+        raise TypeError(
+            "model_factory must make a new model, so that a seed decides it. Pass lambda: MyNet()"
+        )
+    for name, dataset in (("train_set", train_set), ("val_set", val_set)):
+        if dataset is not None and not len(dataset):
+            raise ValueError(f"{name} is empty")
+    training = (training or Training()).sized(len(train_set))
+    if training.patience and val_set is None:
+        raise ValueError("early stopping needs validation images. Provide some, or leave out the patience")
+    trainer = _Trainer(
+        model_factory,
+        val_set,
+        Pipeline([], seed=0) if pipeline is None else pipeline,
+        training,
+        integer("seed", seed, 0, 2**33),
+        devices.checked_device(device),
+        progress and devices.rank() == 0,
+    )
+    start = time.perf_counter()
+    with devices.seeded(trainer.seed, trainer.device):
+        run = trainer.fit(train_set)
+        if training.refit and not run.diverged:
+            trainer.refit(run, train_set)
+    run.model.eval()
+    run.seconds = time.perf_counter() - start
+    return run
+
+
+@dataclass
+class _Trainer:
+    model_factory: Callable[[], nn.Module]
+    val_set: Any
+    pipeline: Pipeline
+    training: Training
+    seed: int
+    device: torch.device
+    progress: bool
+
+    def fit(self, train_set: Any) -> Run:
+        run, training = Run(self.new_model()), self.training
+        stopper = EarlyStopping(run.model, training.patience) if training.patience else None
+        with closing(self.descend(run, train_set, training.length, training.rate, "Training")) as checks:
+            for check in checks:
+                run.curve.append(check)
+                if stopper and check.val_error is not None and stopper.update(check.val_error, check.step):
+                    break
+        if run.diverged:
+            return run
+        kept = run.curve[-1]
+        if stopper:
+            stopper.restore()
+            run.best_step = stopper.best_step
+            kept = next(check for check in run.curve if check.step == run.best_step)
+        run.val_error, run.val_loss = kept.val_error, kept.val_loss
+        return run
+
+    def refit(self, run: Run, train_set: Any) -> None:
+        """Train on the validation images too, now that they have chosen the number of steps."""
+        training, best_step = self.training, run.best_step or 0
+        everything: Any = ConcatDataset([train_set, self.val_set])
+        if training.refit == "restart":
+            run.model, goal = self.new_model(), -math.inf
+            checks = self.descend(run, everything, best_step, training.rate, "Refitting")
+        else:
+            goal = self.measure(run.model, train_set)[0]
+            rate = max(training.rate(best_step), _LOWEST_REFIT_RATE * training.peak_rate)
+            limit = training.refit_limit or best_step
+            checks = self.descend(run, everything, limit, lambda _: rate, "Refitting")
+        with closing(checks):
+            for check in checks:
+                run.refit_steps = check.step
+                if check.val_loss is not None and check.val_loss < goal:
+                    break
+
+    def descend(
+        self, run: Run, dataset: Any, steps: int, rate: Callable[[int], float], title: str
+    ) -> Generator[Check, None, None]:
+        """Train `run.model`, yield a check now and then, and keep `run.diverged` up to date.
+
+        A run has diverged if its loss is not finite, or blew up and is no better than a guess since.
+        """
+        descent = Descent(run.model.train(), self.training, self.device)
+        batches = endless_batches(dataset, self.pipeline, self.training, self.seed, self.device)
+        losses, highest, guess = [], 0.0, None
+        with progress_bar(title, steps, "step", self.progress) as bar, closing(batches):
+            for step in range(1, steps + 1):
+                losses.append(descent.step(*next(batches), rate(step)))
+                bar.update()
+                if step % self.training.check_interval and step < steps:
+                    continue
+                recent, losses = devices.averaged(torch.stack(losses)), []
+                guess, highest = guess or max(recent[0], 0.5), max(highest, *recent)
+                train_loss = sum(recent) / len(recent)
+                descent.share_buffers()
+                val_loss, val_error = (
+                    (None, None) if self.val_set is None else self.measure(run.model, self.val_set)
+                )
+                finite = math.isfinite(train_loss + (val_loss or 0)) and _is_finite(run.model)
+                run.diverged = not finite or (highest > _BLOW_UP * guess and train_loss > 0.9 * guess)
+                if not finite:
+                    return
+                shown = "" if val_error is None else f", validation error {val_error:.1%}"
+                bar.set_postfix_str(f"loss {train_loss:.3g}{shown}", refresh=False)
+                yield Check(step, train_loss, val_loss, val_error)
+
+    def new_model(self) -> nn.Module:
+        torch.default_generator.manual_seed(self.seed)
+        model = self.model_factory()
+        if not isinstance(model, nn.Module):
+            raise TypeError(f"model_factory must return a torch.nn.Module, not a {type(model).__name__}")
+        if devices.rank():  # the same weights everywhere, but not the same dropout
+            torch.manual_seed(self.seed + 1_000_003 * devices.rank())
+        return model
+
+    def measure(self, model: nn.Module, dataset: Any) -> tuple[float, float]:
+        scores = evaluate(model, dataset, self.pipeline, self.device, workers=self.training.workers)
+        loss, error = devices.agreed((scores.loss, scores.error))
+        return loss, error
+
+
+def _is_finite(model: nn.Module) -> bool:
+    return all(tensor.isfinite().all() for tensor in model.parameters())

@@ -1,0 +1,1 @@
+"""Operations, and the data that passes from planning to the back ends."""

@@ -1,0 +1,177 @@
+"""Images as users give them, checked and seen as (N, C, H, W) without a copy."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+import PIL.Image
+import torch
+
+from augreg.core import limits
+from augreg.core.checks import show
+from augreg.io.images import from_pil
+from augreg.ops.plan import Sizes
+
+_INTEGERS = (torch.uint8, torch.uint16)
+_WORTH_STACKING = 50_000  # values; below this, copying an image costs less than a call of its own
+_ROUNDING = 1e-4
+
+
+class Batch(NamedTuple):
+    stacks: list[Any]  # arrays or tensors, each of one or more images, with any strides
+    sizes: Sizes
+    single: bool = False
+
+    @property
+    def channels(self) -> int:
+        return self.stacks[0].shape[1]
+
+    @property
+    def device(self) -> torch.device | None:
+        """Where the images are, or None for the host."""
+        first = self.stacks[0]
+        return None if isinstance(first, np.ndarray) or first.is_cpu else first.device
+
+    def check_unit_range(self, step: str) -> None:
+        for stack in self.stacks if self.device is None else ():
+            if not _holds_integers(stack) and len(stack):
+                low, high = float(stack.min()), float(stack.max())
+                if not (low >= -_ROUNDING and high <= 1 + _ROUNDING):
+                    cause = (
+                        "They look normalized already: leave that to ar.Normalize, at the pipeline's end"
+                        if low < 0
+                        else "If they run to 255, pass them as uint8 or divide by 255"
+                    )
+                    cause = cause if np.isfinite([low, high]).all() else "Remove the NaN or infinite values"
+                    raise ValueError(
+                        f"{step} needs values in 0..1, and these floats span {low:g}..{high:g}. {cause}"
+                    )
+
+
+def as_batch(images: Any, in_loader: bool = False) -> Batch:
+    """From one image, a stacked batch or a list. A loader's samples are surely images, with any channels."""
+    if isinstance(images, Batch):
+        return images
+    if not isinstance(images, (list, tuple)):
+        stack, single = _view(images, any_channels=False)
+        return of_stacks([stack], single)
+    if not images:
+        raise ValueError("the list of images is empty, so the output's shape is unknown")
+    if _alike(images):
+        _view(images[0], in_loader)
+        stacked = torch.stack(images) if isinstance(images[0], torch.Tensor) else np.array(images)
+        if stacked.ndim == 3:
+            stacked = stacked[:, None] if isinstance(stacked, torch.Tensor) else stacked[..., None]
+        return of_stacks([_view(stacked, in_loader)[0]])
+    views = [_view(image, in_loader) for image in images]
+    if not all(single for _, single in views):
+        raise ValueError("a list must hold single images, and this one holds a 4-D batch")
+    stacks = [stack for stack, _ in views]
+    if len(channels := {stack.shape[1] for stack in stacks}) > 1:
+        raise ValueError(
+            f"the images have different numbers of channels, {sorted(channels)}. "
+            "Read them in one mode, as ar.read_image(path, mode='RGB') does"
+        )
+    if len(devices := {str(stack.device) for stack in stacks}) > 1:
+        raise ValueError(f"the images are on different devices: {', '.join(sorted(devices))}")
+    return of_stacks(stacks)
+
+
+def of_stacks(stacks: list[Any], single: bool = False) -> Batch:
+    if len(stacks) == 1:
+        shape = stacks[0].shape
+        sizes = np.array([shape[2:]], np.int64)
+        sizes = sizes if shape[0] == 1 else sizes.repeat(shape[0], axis=0)
+    else:
+        sizes = np.array([*itertools.chain(*([stack.shape[2:]] * len(stack) for stack in stacks))], np.int64)
+    return Batch(stacks, sizes, single)
+
+
+def to_tensor(stack: Any) -> torch.Tensor:
+    """An (N, C, H, W) array as a tensor, which has no negative strides and can't be read-only."""
+    if isinstance(stack, torch.Tensor):
+        return stack
+    dtype: Any = np.float32 if stack.dtype.kind == "f" else stack.dtype.newbyteorder("=")
+    return torch.from_numpy(np.require(stack.transpose(0, 2, 3, 1), dtype, ["C", "W", "A"])).permute(
+        0, 3, 1, 2
+    )
+
+
+def check_size(count: int, channels: int, height: int, width: int) -> None:
+    values = channels * height * width
+    if (
+        height * width > limits.MAX_IMAGE_PIXELS
+        or max(height, width) > limits.MAX_SIDE
+        or values > limits.MAX_IMAGE_VALUES
+    ):
+        raise ValueError(
+            f"an image of {height}×{width}×{channels} is past the limit of {limits.MAX_IMAGE_PIXELS:,} pixels, "
+            f"{limits.MAX_SIDE:,} a side and {limits.MAX_IMAGE_VALUES:,} values"
+        )
+    if count * values > limits.MAX_BATCH_VALUES:
+        raise ValueError(
+            f"an output of {count}×{channels}×{height}×{width} is past the limit of {limits.MAX_BATCH_VALUES:,} "
+            "values in a batch. Use smaller batches"
+        )
+
+
+def _alike(images: Any) -> bool:
+    first = images[0]
+    if not isinstance(first, np.ndarray | torch.Tensor) or first.ndim not in (2, 3) or len(images) == 1:
+        return False
+    if np.prod(first.shape) > _WORTH_STACKING or not all(type(image) is type(first) for image in images):
+        return False
+    return len({(image.shape, image.dtype, image.device) for image in images}) == 1
+
+
+def _holds_integers(array: Any) -> bool:
+    dtype = array.dtype
+    return dtype in _INTEGERS if isinstance(dtype, torch.dtype) else dtype.kind == "u" and dtype.itemsize <= 2
+
+
+def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
+    """The image or batch as (N, C, H, W), and whether it was a single image."""
+    if isinstance(image, PIL.Image.Image):
+        image = from_pil(image)
+    is_array = isinstance(image, np.ndarray)
+    if not is_array and not isinstance(image, torch.Tensor):
+        hint = (
+            " Read a file with ar.read_image(path)."
+            if isinstance(image, str) or hasattr(image, "__fspath__")
+            else ""
+        )
+        raise TypeError(f"an image is a NumPy array, a tensor or a PIL image, not {show(image)}.{hint}")
+    if not (_holds_integers(image) or (image.dtype.kind == "f" if is_array else image.is_floating_point())):
+        raise TypeError(
+            f"images must be uint8, uint16 or floating point, not {image.dtype}, whose range is unknown. "
+            "Convert 0..255 to uint8, or 0..1 to float32"
+        )
+    shape, single = tuple(image.shape), image.ndim < 4
+    if not 2 <= len(shape) <= 4:
+        raise ValueError(f"an image has 2 or 3 axes and a batch has 4, but this has the shape {shape}")
+    if len(shape) == 2:
+        stack = image[None, None]
+    else:
+        stack = image[None] if single else image
+        stack = stack.transpose(0, 3, 1, 2) if is_array else stack
+    _, channels, height, width = stack.shape
+    if channels > 4:
+        # Nobody has images 1 or 3 pixels high and 8 wide with 8 channels: that is the other layout.
+        other_end, middle = (height, width) if is_array else (width, height)
+        if (single and not any_channels) or (other_end in (1, 3) and min(channels, middle) >= 8):
+            layout, axis = (
+                ("NumPy arrays are channels-last", "[..., None]")
+                if is_array
+                else ("Tensors are channels-first", "[:, None]")
+            )
+            hint = (
+                f" For a batch of gray images, add a channel axis: images{axis}. "
+                "For one image with that many channels, add a batch axis: image[None]."
+            )
+            raise ValueError(f"the shape {shape} has {channels} channels. {layout}.{hint if single else ''}")
+    if not channels * height * width:
+        raise ValueError(f"the image has no pixels: its shape is {shape}")
+    check_size(1, channels, height, width)
+    return (stack if is_array or not stack.requires_grad else stack.detach()), single

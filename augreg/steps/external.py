@@ -1,0 +1,210 @@
+"""A step that runs an albumentations transform."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import os
+import random
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from augreg.core.checks import show, suggest
+from augreg.io import config
+from augreg.ops.plan import Foreign
+from augreg.steps.base import Action, Request, Step
+
+# The spatial transforms that can't mirror or turn anything. Any other is kept from guarded classes.
+_UPRIGHT = {
+    "AtLeastOneBBoxRandomCrop", "BBoxSafeRandomCrop", "CenterCrop", "CoarseDropout", "ConstrainedCoarseDropout",
+    "Crop", "CropAndPad", "CropNonEmptyMaskIfExists", "Erasing", "FrequencyMasking", "GridDropout",
+    "LongestMaxSize", "MaskDropout", "Morphological", "NoOp", "Pad", "PadIfNeeded", "PixelDropout", "RandomCrop",
+    "RandomCropFromBorders", "RandomResizedCrop", "RandomScale", "RandomSizedCrop", "Resize", "SmallestMaxSize",
+    "TimeMasking", "XYMasking",
+}  # fmt: skip
+_PREPROCESSING = {"Normalize", "ToFloat", "FromFloat", "ToTensorV2", "ToTensor3D"}
+# These take code or a file's path, which a config from a stranger must not be able to give.
+_NOT_IN_FILES = {"Lambda", "TextImage"}
+_COMPOSE_ONLY = ("bbox_params", "keypoint_params", "additional_targets", "is_check_shapes", "seed")
+
+
+def _library() -> ModuleType:
+    os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it would ask a server for updates
+    try:
+        import albumentations
+    except ImportError as error:
+        raise ImportError(
+            "ar.Albumentations needs albumentations: pip install albumentations==2.0.8"
+        ) from error
+    return albumentations
+
+
+@dataclass(frozen=True)
+class Albumentations(Step):
+    """Any albumentations transform or `Compose`, seeded for each sample. It runs on the CPU, in training only.
+
+    The guard can't see into it, so guarded classes skip the transforms in it that may change orientation.
+    """
+
+    transform: Transform
+    p: float = 1.0
+
+    def checked(self) -> dict[str, Any]:
+        return {
+            "transform": self.transform
+            if isinstance(self.transform, Transform)
+            else Transform(self.transform)
+        }
+
+    @property
+    def turns(self) -> bool:  # type: ignore[override]
+        return self.transform.may_turn
+
+    def act(self, request: Request) -> list[Action]:
+        request.rng.note("albumentations")
+        seeds = request.rng.integers(0, 2**52)
+        return [Foreign(self.transform, request.mask, seeds, np.zeros(len(seeds), bool))]
+
+
+class Transform:
+    """A private copy of the user's transform, with a twin for guarded classes."""
+
+    def __init__(self, transform: Any) -> None:
+        library = _library()
+        if not isinstance(transform, library.BasicTransform | library.BaseCompose):
+            raise TypeError(
+                f"transform must be an albumentations transform or Compose, not {show(transform)}"
+            )
+        for leaf in _leaves(transform):
+            if _own(leaf) and type(leaf).__name__ in _PREPROCESSING:
+                raise ValueError(
+                    f"{type(leaf).__name__} is preprocessing, and this step is off in evaluation. Remove it: the "
+                    "pipeline gives float tensors, and ar.Normalize normalizes them"
+                )
+        self._transform = copy.deepcopy(transform)
+        self.may_turn = any(map(_may_turn, _leaves(transform)))
+        self._upright = _without_turns(copy.deepcopy(transform))
+        self._byte_fill = next((leaf for leaf in _leaves(transform) if _fills_in_bytes(leaf)), None)
+
+    def __call__(self, image: np.ndarray, seed: int, guarded: bool) -> np.ndarray:
+        if self._byte_fill is not None and image.dtype != np.uint8:
+            raise ValueError(
+                f"{type(self._byte_fill).__name__} has fill={self._byte_fill.fill}, and at its place the values "
+                "are floats in 0..1. Give fill in 0..1, or make Albumentations the first step, on uint8 images"
+            )
+        transform = self._upright if guarded else self._transform
+        with _lock(os.getpid()):
+            # One pair of generators that all children draw from in turn. Seeding each child, as Compose(seed=)
+            # does, would make them all draw the same numbers.
+            transform.set_random_state(np.random.default_rng(seed), random.Random(seed))
+            return transform(image=image)["image"]
+
+    @classmethod
+    def from_config(cls, value: Any) -> Transform:
+        """From a list of transforms, which is a Compose, or from one transform."""
+        return cls(_library().Compose(list(map(_build, value))) if isinstance(value, list) else _build(value))
+
+    def to_config(self) -> Any:
+        return _describe(self._transform)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Transform) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __repr__(self) -> str:
+        return " ".join(repr(self._transform).split())
+
+
+@functools.cache
+def _lock(process: int) -> threading.Lock:
+    return threading.Lock()
+
+
+def _leaves(transform: Any) -> Iterator[Any]:
+    if not isinstance(transform, _library().BaseCompose):
+        yield transform
+        return
+    for child in transform.transforms:
+        yield from _leaves(child)
+
+
+def _own(transform: Any) -> bool:
+    return type(transform).__module__.startswith("albumentations.")
+
+
+def _may_turn(leaf: Any) -> bool:
+    return not (
+        _own(leaf) and (isinstance(leaf, _library().ImageOnlyTransform) or type(leaf).__name__ in _UPRIGHT)
+    )
+
+
+def _fills_in_bytes(leaf: Any) -> bool:
+    fill = getattr(leaf, "fill", None)
+    return isinstance(fill, int | float | tuple | list) and np.max(fill) > 1
+
+
+def _without_turns(transform: Any) -> Any:
+    if isinstance(transform, _library().BaseCompose):
+        transform.transforms = list(map(_without_turns, transform.transforms))
+        return transform
+    return _library().NoOp(p=transform.p) if _may_turn(transform) else transform
+
+
+def _catalog() -> dict[str, type]:
+    library = _library()
+    return {
+        name: kind
+        for name, kind in vars(library).items()
+        if isinstance(kind, type)
+        and issubclass(kind, library.BasicTransform | library.BaseCompose)
+        and name not in _NOT_IN_FILES
+    }
+
+
+def _build(value: Any) -> Any:
+    name, written = (
+        next(iter(value.items())) if isinstance(value, dict) and len(value) == 1 else (value, None)
+    )
+    catalog = _catalog()
+    if not isinstance(name, str) or name not in catalog:
+        raise config.error(
+            name,
+            f"{show(config.plain(name))} is not an albumentations transform that a file may name."
+            + suggest(name, catalog),
+        )
+    given: Any = {"transforms": written} if isinstance(written, list) else written
+    arguments = config.convert(given, dict[str, Any], name)
+    # albumentations itself only warns of an argument that it doesn't know.
+    known = inspect.signature(catalog[name]).parameters
+    for key in given if isinstance(given, dict) else ():
+        if key not in known:
+            raise config.error(key, f"{name} has no argument {str(key)!r}.{suggest(key, known)}")
+    if isinstance(arguments.get("transforms"), list):
+        arguments["transforms"] = list(map(_build, given["transforms"]))
+    try:
+        return catalog[name](**arguments)
+    except Exception as error:
+        raise config.error(name, f"{name}: {' '.join(str(error).split())}") from None
+
+
+def _describe(transform: Any) -> dict[str, Any]:
+    name = type(transform).__name__
+    kind = type(transform)
+    if _catalog().get(name) is not kind:
+        raise ValueError(
+            f"{name} can't be saved: a file may name only albumentations' own transforms, and no code or paths"
+        )
+    known = inspect.signature(kind).parameters
+    stored = transform.to_dict_private() if not hasattr(transform, "transforms") else vars(transform)
+    arguments = {key: value for key, value in stored.items() if key in known and key not in _COMPOSE_ONLY}
+    if "transforms" in arguments:
+        arguments["transforms"] = list(map(_describe, transform.transforms))
+    return {name: arguments}

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from augreg import presets, regularize
     from augreg.data.datasets.arrays import ArrayDataset
     from augreg.data.datasets.folder import ImageFolder
+    from augreg.data.datasets.table import ImageTable
     from augreg.data.loading.loader import DataLoader
     from augreg.guard import Guard
     from augreg.io.images import read_image
@@ -28,6 +29,7 @@ _HOMES = {
     "DataLoader": "data.loading.loader",
     "Guard": "guard",
     "ImageFolder": "data.datasets.folder",
+    "ImageTable": "data.datasets.table",
     "Pipeline": "pipeline",
     "read_image": "io.images",
     **dict.fromkeys(_STEPS, "steps"),

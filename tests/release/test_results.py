@@ -1,0 +1,25 @@
+"""The first release's seeds keep their pixels and targets."""
+
+import pytest
+import torch
+
+from tests.release.cases import CASES, exact_pictures
+from tests.release.stored import assert_as_recorded
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_seed_gives_what_it_gave(name):
+    results = CASES[name](exact_pictures)
+    assert_as_recorded(name, results)
+    for images, targets in results:
+        assert images.dtype == torch.float32
+        assert targets is None or targets.dtype == (torch.int64 if targets.ndim == 1 else torch.float32)
+
+
+def test_a_small_change_is_noticed():
+    ((images, targets),) = CASES["Rotate_0"](exact_pictures)
+    spotted = images.clone()
+    spotted[3, 1, 7, 7] += 0.2
+    for wrong in [(images + 2e-4, targets), (spotted, targets), (images, targets.roll(1))]:
+        with pytest.raises(AssertionError, match="off by"):
+            assert_as_recorded("Rotate_0", [wrong])

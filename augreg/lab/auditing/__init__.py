@@ -1,4 +1,4 @@
-"""Finding out from the data which flips and turns make one class into another."""
+"""Finding out from the data which flips and rotations make one class into another."""
 
 import os
 from contextlib import ExitStack
@@ -22,8 +22,9 @@ from augreg.lab.auditing.guard_file import guard_text
 from augreg.lab.auditing.observer import Model, Observer
 from augreg.lab.auditing.probe import train_probe
 from augreg.lab.auditing.report import write_report
-from augreg.lab.auditing.results import Audit
+from augreg.lab.auditing.results import Results
 from augreg.lab.auditing.verdicts import judge
+from augreg.lab.auditing.wording import summary
 from augreg.ops.batch import as_batch
 from augreg.pipeline import Pipeline
 from augreg.steps import Orient
@@ -31,6 +32,13 @@ from augreg.steps.base import Step
 
 FILES = ("report.html", "guard.yaml", "audit.json")
 MAX_CLASSES = 1_000
+
+
+class Audit(Results):
+    """Print it for a summary. `swaps`, `guard`, `conclusive`, `check` and `to_dict()` are public."""
+
+    def __repr__(self) -> str:
+        return summary(self)
 
 
 def audit(
@@ -47,7 +55,7 @@ def audit(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Audit:
-    """Find the classes that a flip or a turn makes into each other, and the guard that prevents it.
+    """Find the classes that a flip or a rotation makes into each other, and the guard that prevents it.
 
     `data` is a folder, an .npz file, a data set of (image, label), or None for the bundled digits. With
     `out`, that folder gets report.html, guard.yaml and audit.json. A `pipeline`, or its file, is checked
@@ -128,10 +136,10 @@ def _probe(
 def _write(folder: Path, result: Audit, examples: Examples, orient: list[Step], source: str) -> None:
     """All three files are complete before the first replaces an earlier run's."""
     with ExitStack() as stack:
-        report, guard, summary = (stack.enter_context(atomic_write(folder / name)) for name in FILES)
+        report, guard, data = (stack.enter_context(atomic_write(folder / name)) for name in FILES)
         write_report(report, result, examples, orient, source)
         guard.write_text(guard_text(result), encoding="utf-8")
-        outputs.write_json(summary, result.to_dict())
+        outputs.write_json(data, result.to_dict())
 
 
 def _device_of(model: Model | None) -> devices.Device:

@@ -1,4 +1,4 @@
-"""The audit's statistics: shares with intervals, and how alike two sets of features are."""
+"""The audit's statistics: proportions with intervals, and how alike two sets of features are."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _RESOLUTION = 1e-3  # of the features' size; less than this is rounding, even wh
 
 
 @dataclass(frozen=True)
-class Share:
+class Proportion:
     """`hits` out of `total` images, with Wilson's 95% interval."""
 
     hits: int
@@ -35,8 +35,8 @@ class Share:
         spread = _Z * (self.hits * (1 - self.value) + _Z**2 / 4) ** 0.5
         return min(1.0, max(0.0, (self.hits + _Z**2 / 2 + sign * spread) / (self.total + _Z**2)))
 
-    def __add__(self, other: "Share") -> "Share":
-        return Share(self.hits + other.hits, self.total + other.total)
+    def __add__(self, other: "Proportion") -> "Proportion":
+        return Proportion(self.hits + other.hits, self.total + other.total)
 
     def __str__(self) -> str:
         return f"{self.value:.0%} ({100 * self.low:.0f}–{self.high:.0%})"

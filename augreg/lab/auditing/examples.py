@@ -167,7 +167,7 @@ def _working_size(sizes: np.ndarray) -> tuple[int, int]:
 
 
 def border_of(images: list[Any]) -> dict[str, Any]:
-    """A pipeline's border for these images: their plain ground if they have one, so a turn adds no edges."""
+    """A pipeline's border for these images: their plain ground if they have one, so a rotation adds no edges."""
     plain = Pipeline([], seed=0)
     rims = [
         torch.cat([image[:, [0, -1]].flatten(1), image[:, :, [0, -1]].flatten(1)], 1)

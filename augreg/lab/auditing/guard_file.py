@@ -6,7 +6,7 @@ import yaml
 
 from augreg.io import config
 from augreg.lab.auditing import wording
-from augreg.lab.auditing.results import Audit
+from augreg.lab.auditing.results import Results
 from augreg.lab.auditing.views import POSE_VIEWS
 
 _PREAMBLE = """\
@@ -17,7 +17,7 @@ _PREAMBLE = """\
 """
 
 
-def guard_text(audit: Audit) -> str:
+def guard_text(audit: Results) -> str:
     table, findings = audit.guard_table, {found.name: found for found in audit.findings}
     lines = (
         []

@@ -71,7 +71,7 @@ class Observer:
     def sample(self, label: int, view: View, cut: bool = False) -> Sample:
         """Features under jitter, so that a class's usual place, size or slant is no difference.
 
-        With `cut`, the images first lose what a quarter turn cuts from a picture that is not square.
+        With `cut`, the images first lose what a 90° rotation cuts from a picture that is not square.
         """
         images = self._images(label)
         if cut and any(height != width for height, width in as_batch(images).sizes):

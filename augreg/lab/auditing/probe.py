@@ -15,7 +15,7 @@ from augreg.pipeline import Pipeline
 from augreg.steps import ColorJitter, LabelSmoothing, Rotate, Scale, Shear, Shift
 from augreg.steps.base import Step
 
-# No flips and no large turns. The shear is there because a mirror also reverses the slant of handwriting.
+# No flips and no large rotations. The shear is there because a mirror also reverses the slant of handwriting.
 JITTER: list[Step] = [Shift(fraction=0.07), Shear(15), Rotate(8), Scale(0.12)]
 
 _BATCH_SIZE = 32

@@ -8,7 +8,7 @@ import numpy as np
 from augreg.lab.auditing import verdicts, views, wording
 from augreg.lab.auditing.examples import Examples
 from augreg.lab.auditing.guard_file import guard_text
-from augreg.lab.auditing.results import Audit
+from augreg.lab.auditing.results import Results
 from augreg.lab.report import image_uri, write_page
 from augreg.pipeline import Pipeline
 from augreg.steps import Resize
@@ -17,9 +17,9 @@ from augreg.steps.base import Step
 _SHOWN, _CANDIDATES, _LONGEST_SIDE = 4, 12, 128
 _MOST_RESEMBLANCES = 9
 _POSE_WORDS = {
-    "rot90": "turned a quarter left",
-    "rot180": "turned by half",
-    "rot270": "turned a quarter right",
+    "rot90": "rotated 90° counter-clockwise",
+    "rot180": "rotated 180°",
+    "rot270": "rotated 90° clockwise",
     "hflip": "mirrored left to right",
     "vflip": "mirrored top to bottom",
     "transpose": "mirrored in the ╲ diagonal",
@@ -27,7 +27,7 @@ _POSE_WORDS = {
 }
 
 
-def write_report(path: Path, audit: Audit, examples: Examples, orient: list[Step], source: str) -> None:
+def write_report(path: Path, audit: Results, examples: Examples, orient: list[Step], source: str) -> None:
     upright = Pipeline(orient, seed=0)
 
     def thumbnail(index: int) -> np.ndarray:

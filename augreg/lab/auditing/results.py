@@ -1,14 +1,13 @@
-"""What an audit found, as a guard, as JSON and in words."""
+"""What an audit found, as swaps, as a guard and as JSON."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from augreg.guard import Guard
 from augreg.lab.auditing.check import NEAR_POSE, PipelineCheck
-from augreg.lab.auditing.evidence import Gap, Share
+from augreg.lab.auditing.evidence import Gap, Proportion
 from augreg.lab.auditing.verdicts import ClassFindings, Finding, Verdict
-from augreg.lab.auditing.views import ANGLE_STEP, OTHER_POSES, POSE_NAMES, POSE_VIEWS, TURNS, View
-from augreg.lab.auditing.wording import summary
+from augreg.lab.auditing.views import ANGLE_STEP, OTHER_POSES, POSE_NAMES, POSE_VIEWS, ROTATIONS, View
 
 
 @dataclass(frozen=True)
@@ -18,15 +17,19 @@ class Swap:
     a: str
     b: str
     pose: str
-    forward: Share = field(repr=False)
-    back: Share = field(repr=False)
+    forward: Proportion = field(repr=False)
+    back: Proportion = field(repr=False)
     gap: Gap = field(repr=False)
+
+    def reversed(self) -> "Swap":
+        """The same swap seen from `b`: if a in rot90 is b, then b in rot270 is a."""
+        return Swap(
+            self.b, self.a, POSE_NAMES[POSE_VIEWS[self.pose].inverse], self.back, self.forward, self.gap
+        )
 
 
 @dataclass(frozen=True, repr=False)
-class Audit:
-    """Print it for a summary. `swaps`, `guard`, `conclusive`, `check` and `to_dict()` are public."""
-
+class Results:
     findings: list[ClassFindings]
     own_model: bool
     seed: int
@@ -41,8 +44,8 @@ class Audit:
     @property
     def accuracy(self) -> float:
         """On upright held-out images, with every class counting the same."""
-        shares = [found.upright.value for found in self.findings if found.upright.total]
-        return sum(shares) / max(1, len(shares))
+        recalls = [found.upright.value for found in self.findings if found.upright.total]
+        return sum(recalls) / max(1, len(recalls))
 
     @property
     def swaps(self) -> list[Swap]:
@@ -53,12 +56,12 @@ class Audit:
         return self._pairs(resembling=True)
 
     @property
-    def turn_swaps(self) -> dict[str, tuple[View, str]]:
-        """For each class that some turn makes into another, the smallest such turn and that class."""
+    def rotation_swaps(self) -> dict[str, tuple[View, str]]:
+        """For each class that some rotation makes into another, the smallest such rotation and that class."""
         return {
             found.name: (view, self.findings[found.views[view].other].name)
             for found in self.findings
-            for view in reversed(TURNS)
+            for view in reversed(ROTATIONS)
             if found.views[view].verdict == Verdict.SWAPS
         }
 
@@ -81,8 +84,8 @@ class Audit:
     @property
     def guard(self) -> Guard:
         table = self.guard_table
-        turns = [abs(view.signed) for name, (view, _) in self.turn_swaps.items() if name in table]
-        return Guard(table, max(5, min([NEAR_POSE, *(turn - ANGLE_STEP for turn in turns)])))
+        rotations = [abs(view.signed) for name, (view, _) in self.rotation_swaps.items() if name in table]
+        return Guard(table, max(5, min([NEAR_POSE, *(rotation - ANGLE_STEP for rotation in rotations)])))
 
     def to_dict(self) -> dict[str, Any]:
         """The contents of audit.json, less its version."""
@@ -96,9 +99,6 @@ class Audit:
             "check": self.check and asdict(self.check),
             "classes": {found.name: self._class(found) for found in self.findings},
         }
-
-    def __repr__(self) -> str:
-        return summary(self)
 
     def _pairs(self, resembling: bool) -> list[Swap]:
         pairs: dict[tuple[int, int, str], Swap] = {}
@@ -120,31 +120,31 @@ class Audit:
         return [pairs[key] for key in sorted(pairs, key=lambda key: (*key[:2], order.index(key[2])))]
 
     def _class(self, found: ClassFindings) -> dict[str, Any]:
-        turn = found.first_confusion
+        rotation = found.first_confusion
         return {
             "images": found.images,
             "judged": found.judged,
-            "recognized": _share(found.upright),
-            "confused_from": turn
-            and {"degrees": turn.signed, "with": self.findings[found.views[turn].other].name},
+            "recognized": _proportion(found.upright),
+            "confused_from": rotation
+            and {"degrees": rotation.signed, "with": self.findings[found.views[rotation].other].name},
             "poses": {POSE_NAMES[view]: self._finding(found.views[view]) for view in OTHER_POSES},
         }
 
     def _finding(self, finding: Finding) -> dict[str, Any]:
         return {
             "verdict": finding.verdict.value,
-            "recognized": _share(finding.recognized),
+            "recognized": _proportion(finding.recognized),
             "other": self.findings[finding.other].name if finding.taken.hits else None,
-            "taken": _share(finding.taken),
+            "taken": _proportion(finding.taken),
             **_gap(finding.gap),
         }
 
 
-def _share(share: Share) -> dict[str, Any]:
+def _proportion(proportion: Proportion) -> dict[str, Any]:
     return {
-        "share": round(share.value, 4),
-        "interval": [round(share.low, 4), round(share.high, 4)],
-        "of": share.total,
+        "share": round(proportion.value, 4),
+        "interval": [round(proportion.low, 4), round(proportion.high, 4)],
+        "of": proportion.total,
     }
 
 
@@ -153,5 +153,5 @@ def _gap(gap: Gap | None) -> dict[str, float | None]:
 
 
 def _pair(swap: Swap) -> dict[str, Any]:
-    evidence = {"forward": _share(swap.forward), "back": _share(swap.back), **_gap(swap.gap)}
+    evidence = {"forward": _proportion(swap.forward), "back": _proportion(swap.back), **_gap(swap.gap)}
     return {"a": swap.a, "b": swap.b, "pose": swap.pose, **evidence}

@@ -6,9 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from augreg.lab.auditing.evidence import Gap, Sample, Share, gap
+from augreg.lab.auditing.evidence import Gap, Proportion, Sample, gap
 from augreg.lab.auditing.observer import Observer
-from augreg.lab.auditing.views import POSE_NAMES, TURNS, UPRIGHT, VIEWS, View
+from augreg.lab.auditing.views import POSE_NAMES, ROTATIONS, UPRIGHT, VIEWS, View
 from augreg.lab.progress import progress_bar
 
 FEWEST_HELD_OUT = 8
@@ -17,9 +17,9 @@ FEWEST_HELD_OUT = 8
 _PROBE_SEPARATION, _OWN_MODEL_SEPARATION = 2.56, 3.3
 CLEAR_SEPARATION, _RIVAL_MARGIN = 2.0, 1.5
 MOST_DISTANCE = 1.5
-_KEPT, _SURELY_KEPT = 0.8, 0.6  # of the share that is recognized upright
-_CONFUSED = 0.2  # the rise, over upright, in the share that is taken for one other class
-_IMAGES_PER_TURN = 24
+_KEPT, _SURELY_KEPT = 0.8, 0.6  # of the fraction that is recognized upright
+_CONFUSED = 0.2  # the rise, over upright, in the fraction that is taken for one other class
+_IMAGES_PER_ROTATION = 24
 
 
 class Verdict(StrEnum):
@@ -34,9 +34,9 @@ class Finding:
     """One class in one view. `other` is the wrong answer given most, and `taken` how often it is."""
 
     verdict: Verdict
-    recognized: Share
+    recognized: Proportion
     other: int
-    taken: Share
+    taken: Proportion
     gap: Gap | None = None  # to the real images of the class that it is mostly taken for, where measured
     resembles: bool = False  # the two classes are taken for each other, but the features tell them apart
 
@@ -47,10 +47,10 @@ class ClassFindings:
     images: int
     judged: bool
     views: dict[View, Finding]
-    first_confusion: View | None  # the smallest turn at which it is often taken for one other class
+    first_confusion: View | None  # the smallest rotation at which it is often taken for one other class
 
     @property
-    def upright(self) -> Share:
+    def upright(self) -> Proportion:
         return self.views[UPRIGHT].recognized
 
     @property
@@ -71,21 +71,21 @@ class _Judge:
         self.judged = [
             own.total >= FEWEST_HELD_OUT
             and own.value > 0.5
-            and own.low > Share(round(stray * own.total), own.total).high
+            and own.low > Proportion(round(stray * own.total), own.total).high
             for label, stray in enumerate(strays)
-            for own in [self.share(label, UPRIGHT, label)]
+            for own in [self.proportion(label, UPRIGHT, label)]
         ]
 
     def pose(self, label: int) -> None:
         """Collect the answers in the other views. A class that can't be judged is not shown in them."""
         for view in VIEWS:
             if view != UPRIGHT:
-                most = 0 if not self.judged[label] else None if view in POSE_NAMES else _IMAGES_PER_TURN
+                most = 0 if not self.judged[label] else None if view in POSE_NAMES else _IMAGES_PER_ROTATION
                 self.answers[label][view] = self.observer.answers(label, view, most)
 
-    def parallel_for(self, label: int, view: View, answer: int) -> Share:
+    def proportion(self, label: int, view: View, answer: int) -> Proportion:
         counts = self.answers[label][view]
-        return Share(int(counts[answer]), int(counts.sum()))
+        return Proportion(int(counts[answer]), int(counts.sum()))
 
     def _real(self, label: int, cut: bool) -> Sample:
         return self.observer.sample(label, UPRIGHT, cut)
@@ -97,7 +97,7 @@ class _Judge:
         counts = self.answers[a][view].copy()
         counts[a] = -1
         b = int(counts.argmax())
-        found = Finding(Verdict.UNKNOWN, self.share(a, view, a), b, self.share(a, view, b))
+        found = Finding(Verdict.UNKNOWN, self.proportion(a, view, a), b, self.proportion(a, view, b))
         if view == UPRIGHT or not self.judged[a] or (found.taken.value > 0.5 and not self.judged[b]):
             return found
         if self.mutual(a, view, b):
@@ -105,7 +105,7 @@ class _Judge:
             swaps = self.alike(both) and not (self.rivaled(a, view, b) or self.rivaled(b, view.inverse, a))
             verdict = Verdict.SWAPS if swaps else Verdict.UNRECOGNIZED
             return replace(found, verdict=verdict, gap=both, resembles=not swaps)
-        usual = self.share(a, UPRIGHT, a).value
+        usual = self.proportion(a, UPRIGHT, a).value
         if found.recognized.high < _KEPT * usual:
             return replace(found, verdict=Verdict.UNRECOGNIZED)
         if (
@@ -123,11 +123,11 @@ class _Judge:
 
     def mutual(self, a: int, view: View, b: int) -> bool:
         """Whether each is mostly taken for the other, and clearly more often than when upright."""
-        there, back = self.share(a, view, b), self.share(b, view.inverse, a)
+        there, back = self.proportion(a, view, b), self.proportion(b, view.inverse, a)
         return (
             min(there.value, back.value, (there + back).low) > 0.5
-            and there.low > self.share(a, UPRIGHT, b).high
-            and back.low > self.share(b, UPRIGHT, a).high
+            and there.low > self.proportion(a, UPRIGHT, b).high
+            and back.low > self.proportion(b, UPRIGHT, a).high
         )
 
     def rivaled(self, a: int, view: View, b: int) -> bool:
@@ -140,13 +140,13 @@ class _Judge:
         return own > CLEAR_SEPARATION and any(
             self.gap(rival, view, b).separation < _RIVAL_MARGIN * own
             for rival in range(len(self.answers))
-            if rival not in (a, b) and self.judged[rival] and self.share(rival, view, b).value > 0.5
+            if rival not in (a, b) and self.judged[rival] and self.proportion(rival, view, b).value > 0.5
         )
 
     def first_confusion(self, label: int) -> View | None:
-        for view in TURNS if self.judged[label] else ():
+        for view in ROTATIONS if self.judged[label] else ():
             found = self.finding(label, view)
-            usual = self.share(label, UPRIGHT, found.other)
+            usual = self.proportion(label, UPRIGHT, found.other)
             if found.taken.value >= usual.value + _CONFUSED and found.taken.low > usual.high:
                 return view
         return None
@@ -168,7 +168,7 @@ def judge(observer: Observer, names: list[str], sizes: list[int], progress: bool
         with progress_bar("Comparing", len(names), "class", progress, leave=False) as bar:
             for label, name, size in zip(labels, names, sizes, strict=True):
                 views = {view: court.finding(label, view) for view in VIEWS}
-                turn = court.first_confusion(label)
-                findings.append(ClassFindings(name, size, court.judged[label], views, turn))
+                rotation = court.first_confusion(label)
+                findings.append(ClassFindings(name, size, court.judged[label], views, rotation))
                 bar.update()
     return findings

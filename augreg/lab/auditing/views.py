@@ -1,4 +1,4 @@
-"""The ways in which the audit shows an image to the model: the eight poses, and the turns between them."""
+"""The ways in which the audit shows an image to the model: the eight poses, and the rotations between them."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ ANGLE_STEP = 15
 
 
 class View(NamedTuple):
-    """A horizontal flip or none, and then a counter-clockwise turn of 0 to 359 degrees."""
+    """A horizontal flip or none, and then a counter-clockwise rotation of 0 to 359 degrees."""
 
     mirrored: bool
     degrees: int
@@ -42,7 +42,7 @@ POSE_NAMES = {view: name for name, view in POSE_VIEWS.items()}
 UPRIGHT = POSE_VIEWS["identity"]
 OTHER_POSES = [view for view in POSE_NAMES if view != UPRIGHT]
 # The smallest first, either way round.
-TURNS = sorted(
+ROTATIONS = sorted(
     (View(False, d) for d in range(ANGLE_STEP, 360, ANGLE_STEP)), key=lambda view: abs(view.signed)
 )
-VIEWS = list(dict.fromkeys([*POSE_NAMES, *TURNS]))
+VIEWS = list(dict.fromkeys([*POSE_NAMES, *ROTATIONS]))

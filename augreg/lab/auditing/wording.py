@@ -1,16 +1,11 @@
 """The audit's conclusions as sentences, the same in the terminal and in the report."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from augreg.lab.auditing.check import PipelineCheck
+from augreg.lab.auditing.results import Results, Swap
 from augreg.lab.auditing.verdicts import FEWEST_HELD_OUT
 from augreg.lab.auditing.views import POSE_NAMES
-
-if TYPE_CHECKING:
-    from augreg.lab.auditing.check import PipelineCheck
-    from augreg.lab.auditing.results import Audit, Swap
 
 _MOST_LINES, _MOST_NAMES = 25, 8
 
@@ -25,26 +20,27 @@ def listed(names: Sequence[str]) -> str:
 
 
 def by_pair(swaps: Sequence[Swap]) -> dict[tuple[str, str], list[Swap]]:
-    """Without the entries that only restate another: a in rot90 is b, so b in rot270 is a."""
-    pairs: dict[tuple[str, str], list[Swap]] = {}
+    """Every pose of each pair once, all stated in one direction."""
+    pairs: dict[tuple[str, str], dict[str, Swap]] = {}
     for swap in swaps:
-        if (swap.b, swap.a) not in pairs:
-            pairs.setdefault((swap.a, swap.b), []).append(swap)
-    return pairs
+        if (swap.b, swap.a) in pairs:
+            swap = swap.reversed()
+        pairs.setdefault((swap.a, swap.b), {}).setdefault(swap.pose, swap)
+    return {pair: list(poses.values()) for pair, poses in pairs.items()}
 
 
-def headline(audit: Audit) -> str:
+def headline(audit: Results) -> str:
     judged, pairs = sum(found.judged for found in audit.findings), len(by_pair(audit.swaps))
     if pairs:
         subject = counted(pairs, "pair of classes turns", "pairs of classes turn")
-        return f"{subject} into each other when flipped or turned."
+        return f"{subject} into each other when flipped or rotated."
     if not audit.conclusive:
         return f"Inconclusive: the {_model(audit)} is too weak to judge this data."
     which = f"the {judged:,} classes" + ("" if judged == len(audit.findings) else " that could be judged")
     return f"No swaps found among {which}."
 
 
-def basis(audit: Audit) -> str:
+def basis(audit: Results) -> str:
     held = sum(found.upright.total for found in audit.findings)
     return (
         f"The {_model(audit)} recognizes {audit.accuracy:.0%} of {held:,} held-out upright images "
@@ -52,7 +48,7 @@ def basis(audit: Audit) -> str:
     )
 
 
-def cautions(audit: Audit) -> list[str]:
+def cautions(audit: Results) -> list[str]:
     lines = []
     left = [found for found in audit.findings if not found.judged]
     if not audit.conclusive:
@@ -68,14 +64,16 @@ def cautions(audit: Audit) -> list[str]:
         lines.append(f"Not judged, as they are not recognized well enough even upright: {listed(hard)}.{fix}")
     if between := [
         f"{name} into {other} at {view.signed:+d}°"
-        for name, (view, other) in audit.turn_swaps.items()
+        for name, (view, other) in audit.rotation_swaps.items()
         if view not in POSE_NAMES and name not in audit.guard_table
     ]:
         lines.append(
-            f"A turn between the poses makes {listed(between)}. If you rotate that far, guard them too."
+            f"A rotation between the poses makes {listed(between)}. If you rotate that far, guard them too."
         )
     if audit.own_model:
-        lines.append("A model that was trained with flips or large turns can't reveal the swaps under them.")
+        lines.append(
+            "A model that was trained with flips or large rotations can't reveal the swaps under them."
+        )
     return lines
 
 
@@ -100,18 +98,18 @@ def check_notes(check: PipelineCheck) -> list[str]:
     lines = []
     if check.opaque:
         lines.append(
-            f"An Albumentations step may flip or turn {listed(check.opaque)}, which have swaps. Guard them."
+            f"An Albumentations step may flip or rotate {listed(check.opaque)}, which have swaps. Guard them."
         )
     if check.unjudged:
-        lines.append(f"It flips or turns classes that could not be judged: {listed(check.unjudged)}.")
+        lines.append(f"It flips or rotates classes that could not be judged: {listed(check.unjudged)}.")
     if check.unrecognized:
-        shares = sorted(check.unrecognized.items(), key=lambda item: -item[1])
-        names = listed([f"{name} ({100 * share:.3g}%)" for name, share in shares])
+        fractions = sorted(check.unrecognized.items(), key=lambda item: -item[1])
+        names = listed([f"{name} ({100 * fraction:.3g}%)" for name, fraction in fractions])
         lines.append(f"It puts some samples where they are not recognized, which may waste them: {names}.")
     return lines
 
 
-def summary(audit: Audit) -> str:
+def summary(audit: Results) -> str:
     pairs = {f"{a} ↔ {b}": swaps for (a, b), swaps in by_pair(audit.swaps).items()}
     width = min(40, max(map(len, pairs), default=0))
     rows = [
@@ -138,5 +136,5 @@ def _indented(rows: list[str]) -> list[str]:
     return [f"  {row}" for row in rows[:_MOST_LINES] + more]
 
 
-def _model(audit: Audit) -> str:
+def _model(audit: Results) -> str:
     return "model" if audit.own_model else "probe"

@@ -8,9 +8,10 @@ import pytest
 import torch
 from scipy.stats import binomtest
 
-from augreg.lab.auditing.evidence import Sample, Share, gap
+from augreg.lab.auditing import Audit
+from augreg.lab.auditing.evidence import Proportion, Sample, gap
 from augreg.lab.auditing.verdicts import Verdict, judge
-from augreg.lab.auditing.views import POSE_VIEWS
+from augreg.lab.auditing.views import POSE_NAMES, POSE_VIEWS
 
 VFLIP = POSE_VIEWS["vflip"]
 
@@ -23,8 +24,8 @@ def gaussian(shift, seed):
 
 @pytest.mark.parametrize(("hits", "total"), [(0, 8), (3, 10), (97, 100), (40, 40)])
 def test_intervals_are_wilsons(hits, total):
-    share, expected = Share(hits, total), binomtest(hits, total).proportion_ci(method="wilson")
-    assert (share.low, share.high) == pytest.approx(expected, abs=1e-4)
+    proportion, expected = Proportion(hits, total), binomtest(hits, total).proportion_ci(method="wilson")
+    assert (proportion.low, proportion.high) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("shift", [0, 2, 6])
@@ -49,3 +50,23 @@ def test_a_rival_vetoes_only_a_borderline_swap(own, rival, swaps):
     observer = SimpleNamespace(answers=answers, sample=sample, watching=nullcontext, layers=())
     a, b, _ = judge(observer, list("abc"), [50] * 3, progress=False)
     assert (a.views[VFLIP].verdict == Verdict.SWAPS) == (b.views[VFLIP].verdict == Verdict.SWAPS) == swaps
+
+
+@pytest.mark.parametrize("names", [("38", "39"), ("39", "38")])
+@pytest.mark.parametrize("rotation", ["rot90", "rot270"])
+def test_the_summary_lists_every_pose_of_a_swap(names, rotation):
+    view = POSE_VIEWS[rotation]
+    swapping = {(0, view), (1, view.inverse), (0, POSE_VIEWS["hflip"]), (1, POSE_VIEWS["hflip"])}
+
+    def answers(label, view, most=None):
+        return 50 * np.eye(2, dtype=int)[1 - label if (label, view) in swapping else label]
+
+    def sample(label, view, cut=False):
+        return gaussian(0, view.degrees + view.mirrored)
+
+    observer = SimpleNamespace(answers=answers, sample=sample, watching=nullcontext, layers=())
+    result = Audit(judge(observer, list(names), [50] * 2, progress=False), own_model=True, seed=0)
+    (line,) = [line for line in str(result).splitlines() if "↔" in line]
+    a, _, b, *poses = [word for word in line.split() if "%" not in word]
+    assert sorted(poses) == ["hflip", rotation if a == names[0] else POSE_NAMES[view.inverse]]
+    assert all(result.guard_table[a][pose] == b for pose in poses)

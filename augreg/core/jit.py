@@ -6,12 +6,15 @@ import contextlib
 import functools
 import gc
 import hashlib
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numba
 from filelock import FileLock, Timeout
+from numba.core import event
 
 # Compiled code allocates nothing, so it needs no reference counts, which are atomic and show in small loops.
 _OPTIONS = {
@@ -52,20 +55,65 @@ def kernel(function: Callable[..., Any]) -> Any:
     compiled = numba.njit(**_OPTIONS)(function)
     if numba.config.DISABLE_JIT:
         return compiled
+    folder = None
     # With no writable folder at all, Numba refuses to cache, and each process compiles for itself.
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
-        compiled.compile = functools.partial(_compile_alone, compiled.compile, compiled.stats.cache_path)
+        folder = compiled.stats.cache_path
+    compiled.compile = functools.partial(_compile_alone, compiled.compile, folder)
     return compiled
 
 
-def _compile_alone(compile_or_load: Callable[[Any], Any], folder: str, signature: Any) -> Any:
+def _compile_alone(compile_or_load: Callable[[Any], Any], folder: str | None, signature: Any) -> Any:
     """Workers that start together wait for the first of them, and then load what it compiled."""
     # Numba's lock comes first, so that threads can't take the two locks in opposite orders.
     with numba.core.compiler_lock.global_compiler_lock, contextlib.ExitStack() as cleanup:
-        with contextlib.suppress(Timeout):  # its holder may have been stopped with Ctrl-Z
-            cleanup.enter_context(FileLock(Path(folder) / "compile.lock", timeout=60))
+        if folder is not None:
+            with contextlib.suppress(Timeout):  # its holder may have been stopped with Ctrl-Z
+                cleanup.enter_context(FileLock(Path(folder) / "compile.lock", timeout=60))
+        if threading.current_thread() is threading.main_thread():  # no other thread runs signal handlers
+            cleanup.enter_context(_signals_between_passes())
         if gc.isenabled():  # with torch loaded, collections take a seventh of the compiler's time
             gc.disable()
             cleanup.callback(gc.enable)
+            cleanup.callback(gc.collect, 0)  # the compiler's finalizers run while signals are still held
         return compile_or_load(signature)
+
+
+class _HeldSignals(event.Listener):
+    def __init__(self, handlers: dict[int, Any]) -> None:
+        self.handlers = handlers
+        self.waiting: list[int] = []
+
+    def hold(self, number: int, frame: object) -> None:
+        self.waiting.append(number)
+
+    def deliver(self) -> None:
+        while self.waiting:
+            number = self.waiting.pop(0)
+            self.handlers[number](number, None)
+
+    def on_start(self, compiler_pass: event.Event) -> None:
+        self.deliver()
+
+    def on_end(self, compiler_pass: event.Event) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def _signals_between_passes() -> Iterator[None]:
+    """Hold Ctrl-C and `kill` until the compiler starts its next pass, or ends.
+
+    It spends much of its time in finalizers and in callbacks from C, where Python discards any exception.
+    """
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    held = _HeldSignals({number: found for number in numbers if callable(found := signal.getsignal(number))})
+    try:
+        for number in held.handlers:
+            signal.signal(number, held.hold)
+        with event.install_listener("numba:run_pass", held):
+            yield
+    finally:
+        for number, handler in held.handlers.items():
+            signal.signal(number, handler)
+        held.deliver()

@@ -1,32 +1,70 @@
-"""Time augreg against albumentations, torchvision and kornia. docs/performance.md gives the method."""
+"""Time augreg against albumentations, torchvision and kornia, or against another revision of itself.
+
+With --against, NAMES are workloads or patterns such as 'loader-*'. Otherwise they are parts of the
+comparison with other libraries. --list shows either kind. docs/performance.md gives the method.
+"""
 
 import os
+import pkgutil
 import platform
 import re
 from importlib.metadata import version
 from pathlib import Path
 
 import click
-import cv2
 import torch
-from bench import batches, chart, loaders, scaling
-from bench.workloads import SAMPLE_PHOTOS
+from bench import SAMPLE_PHOTOS, revisions
 
-import augreg
-from augreg.backends.numba.vector import LANES
-
-PARTS = ("batches", "scaling", "loaders", "gpu")
+# Each is called with the folder of photos and the number of rounds, and prints its own tables.
+PARTS = {
+    "batches": "bench.batches:on_cpu",
+    "scaling": "bench.scaling:run",
+    "loaders": "bench.loaders:run",
+    "gpu": "bench.batches:on_gpu",
+}
+NEED_A_GPU = {"gpu"}
 CHART = Path(__file__).parents[1] / "docs" / "images" / "benchmark.png"
 
 
 def processor() -> str:
     info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return (found[1] if found else platform.processor()) + (", AVX-512" if LANES == 16 else "")
+    text = info.read_text() if info.exists() else ""
+    found = re.search(r"model name\s*: (.*)", text)
+    return (found[1] if found else platform.processor()) + (", AVX-512" if " avx512f " in text else "")
+
+
+def compare_libraries(parts: tuple[str, ...], photos: Path, rounds: int, chart_path: Path) -> None:
+    # Imported late: with --against, this process must not choose which augreg its children get.
+    import cv2
+    from bench import chart
+
+    import augreg
+
+    if unknown := set(parts) - set(PARTS):
+        raise click.UsageError(f"there is no part {min(unknown)!r}. The parts are {', '.join(PARTS)}")
+    impossible = set() if torch.cuda.is_available() else NEED_A_GPU
+    if impossible & set(parts):
+        raise click.ClickException("there is no GPU to measure")
+    cv2.setNumThreads(1)
+    names = ("numba", "numpy", "torch", "torchvision", "albumentations", "kornia")
+    print(
+        f"augreg {augreg.__version__},",
+        *(f"{name} {version(name)}," for name in names),
+        f"OpenCV {cv2.__version__}",
+    )
+    for part in parts or [part for part in PARTS if part not in impossible]:
+        torch.set_num_threads(1)
+        times = pkgutil.resolve_name(PARTS[part])(photos, rounds)
+        if part == "batches":
+            chart.write(times, chart_path, processor())
 
 
 @click.command(help=__doc__)
-@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.argument("names", nargs=-1)
+@click.option(
+    "--against", metavar="REV", help="A git revision, or a folder with a checkout, to compare with."
+)
+@click.option("--list", "only_list", is_flag=True, help="Print the possible NAMES.")
 @click.option(
     "--photos",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -43,27 +81,17 @@ def processor() -> str:
     default=CHART,
     help="Where to write the chart.",
 )
-def main(parts: tuple[str, ...], photos: Path, rounds: int, chart_path: Path) -> None:
-    if "gpu" in parts and not torch.cuda.is_available():
-        raise click.ClickException("there is no GPU to measure")
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    names = ("numba", "numpy", "torch", "torchvision", "albumentations", "kornia")
-    print(f"{processor()}, {os.cpu_count()} cores; Python {platform.python_version()}")
-    print(
-        f"augreg {augreg.__version__},",
-        *(f"{name} {version(name)}," for name in names),
-        f"OpenCV {cv2.__version__}",
-    )
-    for part in parts or PARTS:
-        if part == "batches":
-            chart.write(batches.on_cpu(photos, rounds), chart_path, processor())
-        elif part == "scaling":
-            scaling.run(photos, rounds)
-        elif part == "loaders":
-            loaders.run(photos, rounds)
-        elif torch.cuda.is_available():
-            batches.on_gpu(photos, rounds)
+def main(
+    names: tuple[str, ...], against: str | None, only_list: bool, photos: Path, rounds: int, chart_path: Path
+) -> None:
+    if only_list:
+        print(*(pkgutil.resolve_name("bench.own_jobs:JOBS") if against else PARTS), sep="\n")
+        return
+    print(f"{processor()}, {os.cpu_count()} cores; Python {platform.python_version()}", flush=True)
+    if against:
+        revisions.compare(against, names, photos, rounds)
+    else:
+        compare_libraries(names, photos, rounds, chart_path)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What the benchmark asks of every library, and augreg's way to do it."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,9 +8,8 @@ import numpy as np
 from PIL import Image
 
 import augreg as ar
-from augreg.data.datasets.sources import load_data
+from bench import ROOT
 
-SAMPLE_PHOTOS = Path(__file__).parents[2] / "samples" / "photos"
 DEGREES, JITTER, NOISE = 15, 0.4, 0.05
 
 
@@ -44,7 +44,8 @@ class Workload:
 
     def images(self, photos: Path) -> np.ndarray:
         if self.kind == "glyph":
-            return np.stack([image for image, _ in map(load_data(None).train.__getitem__, range(256))])
+            with np.load(ROOT / "augreg" / "data" / "digits" / "digits.npz") as digits:
+                return digits["x_train"][:256].reshape(256, 28, 28, 1)
         large = read_photos(photos, 32, (500, 375))
         if self.kind == "photo":
             return np.stack(large)
@@ -77,3 +78,22 @@ def read_photos(folder: Path, count: int, size: tuple[int, int]) -> list[np.ndar
         np.array(Image.fromarray(ar.read_image(path)).resize(size)) for path in photo_paths(folder)[:count]
     ]
     return [photos[n % len(photos)] for n in range(count)]
+
+
+def jpeg_folder(root: Path, photos: Path, size: tuple[int, int], count: int, distinct: int) -> Path:
+    """One class of `count` JPEGs, which repeat up to `distinct` photos.
+
+    These are the photos themselves if they are JPEGs of that size, and otherwise resized, with a sensor's grain.
+    """
+    paths = photo_paths(photos)[:distinct]
+    copies = [root / "photo" / f"{n}.jpg" for n in range(count)]
+    copies[0].parent.mkdir(parents=True)
+    ready = all(ar.read_image(path).shape[1::-1] == size and path.suffix != ".png" for path in paths)
+    if not ready:
+        for path, pixels in zip(copies, read_photos(photos, len(paths), size), strict=False):
+            grain = np.random.default_rng(0).integers(-4, 5, (*pixels.shape[:2], 1), np.int16)
+            Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(path, quality=90)
+        paths = copies[: len(paths)]
+    for n in range(0 if ready else len(paths), count):
+        shutil.copyfile(paths[n % len(paths)], copies[n])
+    return root

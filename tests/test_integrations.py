@@ -51,7 +51,9 @@ def test_two_processes_get_the_bytes_of_one_in_every_epoch(tmp_path, command):
     pipeline = ar.Pipeline([ar.Resize((16, 16)), ar.Rotate(15), ar.GaussianNoise(0.05)], seed=0)
     images, ids = [image for image, _ in LETTERS], range(len(LETTERS))
     checksum = sum(pipeline(images, ids=ids, epoch=epoch).double().sum().item() for epoch in range(3))
-    assert f"{3 * len(LETTERS)} different images, checksum {checksum:.4f}" in launch(tmp_path, *command)
+    output = launch(tmp_path, *command)
+    assert f"{3 * len(LETTERS)} different images, checksum {checksum:.4f}" in output
+    assert command[1] != "lightning_loop" or f"{len(LETTERS) // 2} predictions" in output
 
 
 def test_hugging_face(tmp_path):

@@ -237,3 +237,57 @@ def test_reduced_decoding_changes_the_pixels_only_slightly(tmp_path, orientation
     )
     errors = (whole - reduced).abs().mean((1, 2, 3))
     assert (errors[:2] > 0).all() and (errors < 0.008).all() and (errors[2:] < 1e-6).all()
+
+
+def labels_of(loader):
+    return [label for _, labels in loader for label in labels.tolist()]
+
+
+@pytest.mark.parametrize("form", [list, np.array, torch.tensor])
+def test_a_subset_is_read_as_it_is_now(form):
+    subset = stock.Subset(stock.Subset(DATA, range(2, 14)), form([0, 1, 2]))
+    loader = ar.DataLoader(subset, noisy(), train=True, batch_size=2)
+    assert labels_of(loader) == [2, 3, 4]
+    subset.indices[0] = 9
+    assert labels_of(loader) == [11, 3, 4]
+    loader.dataset.indices = form([5, 4, 3, 2])
+    assert labels_of(loader) == [7, 6, 5, 4]
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments"), [(ar.ArrayDataset, (IMAGES, LABELS)), (stock.Subset, (DATA, LABELS))]
+)
+def test_a_subclass_reads_batches_in_its_own_way(kind, arguments):
+    class Own(kind):
+        def __getitems__(self, indexes):
+            return [(IMAGES[index], 100 + index) for index in indexes]
+
+    subset = stock.Subset(Own(*arguments), [3, 1])
+    assert labels_of(ar.DataLoader(subset, noisy(), train=True, batch_size=2)) == [103, 101]
+
+
+@pytest.mark.parametrize("keys", [["a", "b", "a"], [(0, 16), (0, 32), (0, 16)], [2**70, 1, 2**70]], ids=str)
+def test_indexes_need_not_be_integers(keys):
+    def load(train=True, **options):
+        samples = {key: (IMAGES[0], keys.index(key)) for key in keys}
+        return ar.DataLoader(samples, noisy(), train=train, sampler=keys, **options)
+
+    first, second = results = epochs(load(batch_size=2))
+    assert [label for label, _ in first] == labels_of(load(train=False)) == [0, 1, 0]
+    assert len({*first, *second}) == 6 and results == epochs(load(num_workers=1))
+
+
+@pytest.mark.parametrize("workers", [{}, {"num_workers": 1, "persistent_workers": True}])
+def test_settings_take_effect_with_the_next_epoch(workers):
+    loader = ar.DataLoader(DATA, noisy(1), train=True, batch_size=4, **workers)
+    batches = iter(loader)
+    first = [next(batches)]
+    loader.pipeline = noisy()
+    assert epochs([*first, *batches], 1) == epochs(ar.DataLoader(DATA, noisy(1), train=True), 1)
+    assert epochs(loader, 1) == [expected(1)]
+    loader.train = False
+    assert epochs(loader, 1) == epochs(ar.DataLoader(DATA, noisy(), train=False), 1)
+    with pytest.raises(TypeError, match="pipeline must be"):
+        loader.pipeline = None
+    loader.train = True
+    assert epochs(loader, 1) == [expected(3)]

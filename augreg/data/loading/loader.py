@@ -4,30 +4,40 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.utils.data import IterableDataset, SequentialSampler, Subset
+from torch.utils.data import BatchSampler, IterableDataset, SequentialSampler, Subset
 
 from augreg.core.checks import flag, integer, show
 from augreg.core.keys import rank
 from augreg.core.rng import digest
-from augreg.data.loading.batches import CustomBatches, Shuffle, SizedBatches
+from augreg.data.loading.batches import KeyedBatches, Requests, Shuffle, keyed
 from augreg.data.loading.collate import Collate
-from augreg.data.loading.fetch import Indexed, Stream, Wrapper
+from augreg.data.loading.epochs import MAX_EPOCH, Epochs
+from augreg.data.loading.wrappers import Indexed, Iterated, Wrapper
 from augreg.pipeline import Pipeline
 
 _STATE_VERSION = 1
+_SETTINGS = ("pipeline", "train", "views", "image_key", "label_key", "device")
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
-    """Batches of `dataset` through `pipeline` if `train`, and through its evaluation twin if not.
+    """Batches of `dataset` through `pipeline` if `train`, and through its evaluation pipeline if not.
 
     Samples are images, tuples that start (image, label), or dicts with `image_key` and `label_key`. With
     `views=2` the images come as a list of two independent draws. With `device=`, raw pixels are moved there
-    and augmented there. The other arguments are torch's.
+    and augmented there. These arguments are also attributes, and setting one takes effect with the next epoch.
+    The other arguments are torch's.
     """
+
+    pipeline: Pipeline
+    train: bool
+    views: int
+    image_key: str | None
+    label_key: str | None
+    device: torch.device | None
 
     # All logic is in the data set wrapper, the batch sampler and the collate function, because Accelerate
     # builds a plain loader from those. Lightning calls this class again with its own attributes.
@@ -43,120 +53,204 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         device: str | torch.device | None = None,
         **torch_arguments: Any,
     ) -> None:
-        if not isinstance(pipeline, Pipeline):
-            raise TypeError(f"pipeline must be an ar.Pipeline, not {show(pipeline)}")
         if not isinstance(torch_arguments.pop("collate_fn", None), Collate | None):
             raise ValueError(
                 "collate_fn is refused, because the pipeline is the collate function. Change the batches after loading"
             )
-        self.pipeline, self.train, self.views = pipeline, flag("train", train), integer("views", views, 1, 64)
-        self.image_key, self.label_key = image_key, label_key
-        self.device = None if device is None else _device(device)
-        active = pipeline if train else pipeline.for_eval()
-        _check_options(active, self.views, self.device)
-        self._own_generator = torch_arguments.get("generator") is None
-        if self._own_generator:  # or torch would draw the workers' seeds from its global one
-            torch_arguments["generator"] = torch.Generator().manual_seed(digest(pipeline.seed, rank()))
-
-        dataset = dataset.wrapped if isinstance(dataset, Wrapper) else dataset
-        _check_classes(active, dataset)
         if torch_arguments.get("batch_size", 1) is None and torch_arguments.get("batch_sampler") is None:
             raise ValueError("batch_size=None is refused: the pipeline runs on batches")
+        dataset = dataset.wrapped if isinstance(dataset, Wrapper) else dataset
+        settings = dict(zip(_SETTINGS, (pipeline, train, views, image_key, label_key, device), strict=True))
+        collate = self._configure(dataset, settings)
+        given, workers = torch_arguments.get("batch_sampler"), torch_arguments.get("num_workers", 0)
+        self._own_generator = torch_arguments.get("generator") is None
+        if self._own_generator:  # or torch would draw the workers' seeds from its global one
+            torch_arguments["generator"] = torch.Generator().manual_seed(digest(self._seed, rank()))
+
+        self._batches: KeyedBatches | None = None
         if isinstance(dataset, IterableDataset):
-            dataset = Stream(dataset, torch_arguments.get("persistent_workers", False))
-            self._epochs = None
+            self._epochs = Epochs([dataset])
+            dataset = Iterated(
+                dataset, self._epochs, self._seed, torch_arguments.get("persistent_workers", False)
+            )
         else:
-            seed = (
-                digest(pipeline.seed) if self._own_generator else torch_arguments["generator"].initial_seed()
-            )
-            self._epochs = torch_arguments["batch_sampler"] = _batch_sampler(dataset, seed, torch_arguments)
-            self._epochs.tickets = train
-            dataset = Indexed(dataset)
-        self._collate = Collate(active, self.views, image_key, label_key, deferred=self.device is not None)
-        super().__init__(dataset, collate_fn=self._collate, **torch_arguments)
-        if self._epochs is not None:  # given a batch sampler, torch would leave placeholders in these
-            vars(self).update(
-                {
-                    name: getattr(self._epochs, name)
-                    for name in ("sampler", "batch_size", "drop_last")
-                    if hasattr(self._epochs, name)
-                }
-            )
-        self._position = (0, 0)
-        self._stream_start = (0, 0)
+            seed = digest(self._seed) if self._own_generator else torch_arguments["generator"].initial_seed()
+            self._batches = keyed(_batch_sampler(dataset, seed, torch_arguments), workers)
+            self._batches.train, self._epochs = self.train, self._batches.epochs
+            torch_arguments["batch_sampler"] = self._batches
+            dataset = Indexed(dataset, self._epochs, self._seed)
+        recorded = set(vars(self))
+        super().__init__(dataset, collate_fn=collate, **torch_arguments)
+        # Lightning records the arguments of every loader class that it knows. If this one was imported too late
+        # for that, it has just recorded torch's, which can't build ours. Without them it reads our attributes.
+        for name in set(vars(self)) - recorded:
+            if name.startswith("__pl_saved"):
+                del vars(self)[name]
+        self._show_samplers(given)
+        self._peeked = False
+
+    def _configure(self, dataset: Any, settings: dict[str, Any]) -> Collate:
+        """Check the settings, and only then take them."""
+        pipeline, device = settings["pipeline"], settings["device"]
+        if not isinstance(pipeline, Pipeline):
+            raise TypeError(f"pipeline must be an ar.Pipeline, not {show(pipeline)}")
+        train, views = flag("train", settings["train"]), integer("views", settings["views"], 1, 64)
+        device = None if device is None else _device(device)
+        active = pipeline if train else pipeline.for_eval()
+        _check_options(active, views, device)
+        _check_classes(active, dataset)
+        vars(self).update(settings, train=train, views=views, device=device, _seed=pipeline.seed)
+        return Collate(active, views, self.image_key, self.label_key, deferred=device is not None)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in _SETTINGS or "_peeked" not in vars(self):
+            return super().__setattr__(name, value)
+        dataset: Any = self.dataset
+        settings = {key: getattr(self, key) for key in _SETTINGS} | {name: value}
+        self.collate_fn, dataset._seed = self._configure(dataset.wrapped, settings), self._seed
+        if self._batches is not None:
+            self._batches.train = self.train
+        self._iterator = None  # persistent workers hold the old collate function
+        return super().__setattr__(name, vars(self)[name])  # Lightning repeats what it sees set here
+
+    def _show_samplers(self, given: Any) -> None:
+        """Put the samplers where trainers look. Given a batch sampler, torch leaves placeholders there."""
+        if self._batches is None:
+            self.batch_sampler.sampler = _Endless(self._epochs)  # type: ignore[union-attr]
+            return
+        batches, inner = self._batches.batches, self._batches.inner
+        shown = {
+            name: getattr(batches, name) for name in ("batch_size", "drop_last") if hasattr(batches, name)
+        }
+        if inner is not None:
+            shown["sampler"] = inner
+        elif hasattr(batches, "set_epoch") and not isinstance(batches, BatchSampler):
+            shown["sampler"] = batches
+        if (
+            type(given).__name__ == "_IndexBatchSamplerWrapper"
+        ):  # Lightning's predict reads the indexes from it
+            shown["batch_sampler"] = given
+        vars(self).update(shown)
+
+    @property
+    def _index_sampler(self) -> Any:
+        return self.batch_sampler if self._batches is None else Requests(self._batches)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        vars(self.dataset)["_epochs"] = self._epochs
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next iteration epoch `epoch`. Each iteration after it is the next."""
-        self._seek(integer("epoch", epoch, 0, 2**62), 0)
+        self._epochs.set_epoch(epoch)
 
-    def state_dict(self) -> dict[str, int]:
-        """Where the loader is, as plain numbers: just after the last batch that it yielded."""
-        epoch, batch = self._position
-        return {"version": _STATE_VERSION, "seed": self.pipeline.seed, "epoch": epoch, "batch": batch}
+    def state_dict(self) -> dict[str, Any]:
+        """Where the loader is, as plain data: just after the last batch that it yielded."""
+        epoch, batch = self._epochs.position()
+        if batch and self.num_workers > 1 and not getattr(self, "in_order", True):
+            warnings.warn(
+                "with in_order=False the batches come in no fixed order, so resuming within this epoch will miss "
+                "some samples and repeat others. Save at the end of an epoch, or use in_order=True",
+                stacklevel=2,
+            )
+        state = {"version": _STATE_VERSION, "seed": self._seed, "epoch": epoch, "batch": batch}
+        if self._batches is None or self._batches.replay is None:
+            return state
+        unfinished = not (self._epochs.exhausted or self._epochs.named)
+        return state | self._batches.replay.state(batch, unfinished)
 
-    def load_state_dict(self, state: dict[str, int]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         """Make the next iteration go on from `state`, with the batches of an unbroken run."""
-        if state.get("version") != _STATE_VERSION:
+        if not isinstance(state, dict) or state.get("version") != _STATE_VERSION:
             raise ValueError(
                 f"this augreg reads loader states of version {_STATE_VERSION}, not {show(state)}"
             )
-        if state["seed"] != self.pipeline.seed:
+        epoch, batch = integer("epoch", state["epoch"], 0, MAX_EPOCH), integer("batch", state["batch"], 0)
+        if state["seed"] != self._seed:
             self.pipeline = self.pipeline.changed(seed=state["seed"])
-            self._collate.pipeline = self.pipeline if self.train else self.pipeline.for_eval()
-            if self._own_generator and isinstance(self.sampler, Shuffle):
-                self.sampler.generator.manual_seed(digest(self.pipeline.seed))
-            self._iterator = None
-        if state["batch"] and hasattr(self.sampler, "generator") and not hasattr(self.sampler, "set_epoch"):
-            warnings.warn(
-                f"{type(self.sampler).__name__} has no set_epoch, so the rest of this epoch has the order of the "
-                "unbroken run only if its generator is as it was when that epoch began",
-                stacklevel=2,
-            )
-        self._seek(integer("epoch", state["epoch"], 0), integer("batch", state["batch"], 0))
-
-    def _seek(self, epoch: int, batch: int) -> None:
-        self._position = (epoch, batch)
-        if self._epochs is not None:
-            self._epochs.set_epoch(epoch, batch)
-        elif self._stream_start != (epoch, batch):
-            self._stream_start = (epoch, batch)
-            self._iterator = None  # persistent workers count a stream's epochs for themselves
+        if self._own_generator and isinstance(self.sampler, Shuffle):
+            self.sampler.generator.manual_seed(digest(self._seed))
+        if self._batches is not None and self._batches.replay is not None:
+            self._batches.replay.load(state, batch)
+        self._epochs.seek(epoch, batch)
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # A generator, so that workers start with the first batch. Lightning, when it resumes, sets the epoch
         # only after it has asked for an iterator.
-        epoch, skip = self._stream_start if self._epochs is None else self._epochs.upcoming()
+        epochs, collate, device = self._epochs, self.collate_fn, self.device
+        assert isinstance(collate, Collate)
+        epoch, skip = epochs.upcoming()
+        self._check_ranks()
         if self._own_generator:
-            self.generator.manual_seed(digest(self.pipeline.seed, rank(), epoch))
-        if self.num_workers and self.device is None and not self._collate.warm:
-            self._collate.warm_up()
-        if self._epochs is None:
-            self.dataset.set_epoch(epoch)  # type: ignore[attr-defined]
-            self._stream_start = (epoch + 1, 0)
-        batches = itertools.islice(super().__iter__(), skip if self._epochs is None else 0, None)
-        self._position = (epoch, skip)
-        length = len(self) if self._epochs is not None and isinstance(self.sampler, Sized) else None
+            self.generator.manual_seed(digest(self._seed, rank(), epoch))
+        if self.num_workers and device is None and not collate.warm:
+            collate.warm_up()
+        batches = self._streamed(epoch, skip) if self._batches is None else super().__iter__()
+        length = self._length()
         for number, batch in enumerate(batches, skip + 1):
-            self._position = (epoch + 1, 0) if number == length else (epoch, number)
-            yield batch if self.device is None else self._collate.finish(batch, self.device)
-        self._position = (epoch + 1, 0)
+            if number == length:
+                epochs.finish(epoch)
+            else:
+                epochs.reach(epoch, number)
+            self._peeked = number == 1 != length
+            yield batch if device is None else collate.finish(batch, device)
+        self._peeked = False
+        epochs.finish(epoch)
+
+    def _streamed(self, epoch: int, skip: int) -> Iterator[Any]:
+        if epoch != self._epochs.running + 1:
+            self._iterator = None  # persistent workers count a stream's epochs for themselves
+        batches = super().__iter__()
+        if self.num_workers:  # they have each begun this epoch on a copy
+            self._epochs.begin()
+        return itertools.islice(batches, skip, None)
+
+    def _length(self) -> int | None:
+        try:
+            return None if self._batches is None else len(self._batches)
+        except (TypeError, NotImplementedError):
+            return None
+
+    def _check_ranks(self) -> None:
+        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+        if (
+            self._peeked
+            and not self._epochs.named
+            and distributed
+            and getattr(self.sampler, "num_replicas", 1) > 1
+        ):
+            warnings.warn(
+                "this loader was left after one batch, which counts as an epoch. Unless every rank did the same, "
+                "their shards now overlap. Call loader.set_epoch(epoch) on all ranks before each epoch",
+                stacklevel=3,
+            )
+
+
+class _Endless:
+    """An iterable data set's sampler, which only takes the epoch from a trainer."""
+
+    def __init__(self, epochs: Epochs) -> None:
+        self.set_epoch = epochs.set_epoch
+
+    def __iter__(self) -> Iterator[None]:
+        return itertools.repeat(None)
 
 
 def _batch_sampler(dataset: Any, seed: int, arguments: dict[str, Any]) -> Any:
     """Takes the arguments that say how to batch out of `arguments`."""
     given, sampler, shuffle = (arguments.pop(name, None) for name in ("batch_sampler", "sampler", "shuffle"))
     batch_size, drop_last = arguments.pop("batch_size", 1), arguments.pop("drop_last", False)
+    if isinstance(given, KeyedBatches):
+        return given.batches
     if given is not None:
-        if hasattr(given, "tickets"):
-            return given
-        if sampler is not None or shuffle or drop_last or batch_size != 1:
+        if sampler is not None or shuffle or drop_last or batch_size not in (1, None):
             raise ValueError("batch_sampler can't be combined with batch_size, shuffle, sampler or drop_last")
-        return CustomBatches(given)
+        return given
     if sampler is not None and shuffle:
         raise ValueError("sampler can't be combined with shuffle: the sampler sets the order")
     if sampler is None:
         sampler = Shuffle(dataset, seed) if shuffle else SequentialSampler(dataset)
-    return SizedBatches(sampler, integer("batch_size", batch_size, 1), flag("drop_last", drop_last))
+    return BatchSampler(sampler, integer("batch_size", batch_size, 1), flag("drop_last", drop_last))
 
 
 def _device(name: str | torch.device) -> torch.device:

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from augreg import _old_pickles
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
@@ -18,8 +20,8 @@ if TYPE_CHECKING:
 
 _STEPS = """
     Albumentations AutoContrast Blur CenterCrop ColorJitter CutMix Elastic Equalize Erase Flip GaussianNoise
-    GeometricStep Grayscale LabelNoise LabelSmoothing Mask MixUp Normalize OneOf Orient PixelStep Posterize
-    RandAugment RandomCrop RandomResizedCrop Resize Rotate Rotate90 SaltAndPepper Scale Shear Shift Solarize
+    GeometricStep Grayscale Group LabelNoise LabelSmoothing Letterbox Mask MixUp Normalize OneOf Orient PixelStep
+    Posterize RandAugment RandomCrop RandomResizedCrop Resize Rotate Rotate90 SaltAndPepper Scale Shear Shift Solarize
     Tilt TrivialAugment
 """.split()  # noqa: SIM905
 
@@ -37,6 +39,8 @@ _HOMES = {
 _MODULES = ["presets", "regularize"]
 
 __all__ = [*_HOMES, *_MODULES]
+
+_old_pickles.install()
 
 
 def __getattr__(name: str) -> Any:

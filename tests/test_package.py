@@ -27,7 +27,7 @@ LAYERS = [
     "guard",
     "ops",
     "io",
-    "core",
+    "core _old_pickles",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 

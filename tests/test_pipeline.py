@@ -92,7 +92,7 @@ def test_wrong_images_are_named(images, message):
     [
         (lambda: ar.Pipeline([ar.ColorJitter(0.1)])(IMAGES.astype(float)), "divide by 255"),
         (lambda: ar.Pipeline([ar.ColorJitter(0.1)])(IMAGES / 128 - 1), "normalized already"),
-        (lambda: ar.Pipeline([ar.ColorJitter(0.1)])(pixels((5, 5, 4))), "gray or RGB"),
+        (lambda: ar.Pipeline([ar.ColorJitter(saturation=0.1)])(pixels((5, 5, 4))), "gray or RGB"),
         (lambda: ar.Pipeline([ar.Normalize((0, 0), 1)])(IMAGES), "has 2 values"),
         (lambda: ar.Pipeline([ar.RandomCrop(11)])(IMAGES), "larger than a 12×10"),
         (lambda: ar.Pipeline([ar.Resize(16_000), ar.CenterCrop(17_000)]), "past the limit"),
@@ -106,7 +106,7 @@ def test_wrong_images_are_named(images, message):
         (lambda: ar.Pipeline([ar.Flip()] * (limits.MAX_STEPS + 1)), "past the limit"),
         (lambda: ar.Pipeline([], classes=10**9), "classes must be between"),
         (lambda: ar.Pipeline([], border="reflct"), "Did you mean 'reflect'"),
-        (lambda: ar.Pipeline([], fill=255), "fill must be between 0 and 1"),
+        (lambda: ar.Pipeline([], fill=float("nan")), "fill must be"),
         (lambda: ar.Scale(1.1), r"the pair \(1.1, 1.1\)"),
         (lambda: ar.Rotate(degres=3), "degres"),
         (lambda: ar.ColorJitter(sharpness=(-1, 1)), "sharpness"),

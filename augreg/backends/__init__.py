@@ -1,4 +1,47 @@
-"""The only code that touches pixels.
+"""The only code that touches pixels. A back end lowers a plan to its own buffers, and runs them."""
 
-A back end is a module with adopt, empty, pieces, render, apply_filter, mix and as_tensor, which `runner` calls.
-"""
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple, Protocol
+
+import torch as pytorch  # this package has a subpackage named torch
+
+from augreg.ops.batch import Batch
+from augreg.ops.plan import Plan
+from augreg.ops.stages import Stage
+
+_MODULES = {"cpu": "augreg.backends.numba", "torch": "augreg.backends.torch"}
+NAMES = tuple(_MODULES)
+
+
+class Output(NamedTuple):
+    dtype: pytorch.dtype = pytorch.float32
+    channels_last: bool = False
+    shared: bool = False  # in memory that another process can read
+
+
+class Lowered(Protocol):
+    def run(self, batch: Batch, rows: slice, output: Output) -> pytorch.Tensor:
+        """The (N · frames, C, H, W) images of `batch`, whose samples are these rows of the lowered stages."""
+
+
+class Backend(Protocol):
+    def lower(self, stages: Sequence[Stage], count: int, channels: int) -> Lowered:
+        """For `count` samples, which may be many batches. The first stage is a warp, and none is external."""
+
+
+@functools.cache
+def load(name: str) -> Backend:
+    backend: Backend = import_module(_MODULES[name]).BACKEND
+    return backend
+
+
+def render(backend: Backend, plan: Plan, batch: Batch, output: Output) -> pytorch.Tensor:
+    """All slices of a plan share one lowering."""
+    drawn, key = plan.drawn, (backend, batch.channels)
+    if (lowered := drawn.lowered.get(key)) is None:
+        lowered = drawn.lowered[key] = backend.lower(drawn.stages, len(drawn.sizes), key[1])
+    return lowered.run(batch, plan.rows, output)

@@ -3,36 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from augreg.backends import numba as cpu
-from augreg.backends import runner
-from augreg.ops.batch import Batch, as_batch
-from augreg.ops.plan import Mix, Pass
+from augreg import backends
+from augreg.backends.numba.schedule import to_array
+from augreg.ops.batch import Batch, as_batch, as_clips
+from augreg.ops.stages import External, Mix, Stage, Warp, all_equal
 
 
-def run(stages: Sequence[Any], batch: Batch) -> Batch:
-    """Run `stages`, of which the last is the foreign one. Images may differ in size before it and after it."""
-    *before, (function, on, seeds, guarded, _) = stages
-    images = [image for stack in batch.stacks for image in cpu.adopt(stack)]
+def run(before: Sequence[Stage], external: External, batch: Batch) -> Batch:
+    """Run the stages `before`, and then `external`. Images may differ in size before it and after it."""
+    batch, frames = batch.gathered(), batch.frames
+    samples = [clip for stack in batch.stacks for clip in _by_sample(to_array(stack), frames)]
     if before:
-        sizes = [stage.warp.sizes for stage in before if isinstance(stage, Pass) and stage.warp][-1]
-        if runner.all_equal(sizes) or any(isinstance(stage, Mix) for stage in before):
-            images = list(runner.run(cpu, before, batch.stacks).numpy())
+        lowered = backends.load("cpu").lower(before, len(samples), batch.channels)
+        sizes = [stage.sizes for stage in before if isinstance(stage, Warp)][-1]
+        if all_equal(sizes) or any(isinstance(stage, Mix) for stage in before):
+            samples = _by_sample(
+                lowered.run(batch, slice(0, len(samples)), backends.Output()).numpy(), frames
+            )
         else:
-            images = [
-                runner.run(cpu, [stage.take(slice(n, n + 1)) for stage in before], [image[None]]).numpy()[0]
-                for n, image in enumerate(images)
+            samples = [
+                lowered.run(
+                    Batch([one], batch.sizes[n : n + 1], frames=frames), slice(n, n + 1), backends.Output()
+                ).numpy()
+                for n, one in enumerate(samples)
             ]
     results = []
-    for n, image in enumerate(images):
-        image = image.transpose(1, 2, 0)
-        if on[n]:
-            image = function(_native(image), int(seeds[n]), bool(guarded[n]))
-        results.append(image if image.ndim == 3 else image[..., None])
-    return as_batch(results, in_loader=True)._replace(single=batch.single)
+    for n, sample in enumerate(samples):
+        images = list(sample.transpose(0, 2, 3, 1))
+        if external.on[n]:  # the frames of a clip get one seed, and so the same draws
+            images = [
+                external.function(_native(one), int(external.seeds[n]), bool(external.guarded[n]))
+                for one in images
+            ]
+        results.append([np.atleast_3d(image) for image in images])
+    result = as_clips(results, True) if frames > 1 else as_batch([image for (image,) in results], True)
+    return result._replace(single=batch.single)
+
+
+def _by_sample(images: np.ndarray, frames: int) -> list[np.ndarray]:
+    return [images[start : start + frames] for start in range(0, len(images), frames)]
 
 
 def _native(image: np.ndarray) -> np.ndarray:

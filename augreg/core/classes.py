@@ -38,6 +38,8 @@ def class_indexes(labels: Any, count: int | None, needed_by: str) -> NDArray[np.
         labels = labels.detach().cpu()
         labels = labels.float() if labels.is_floating_point() else labels
     array = np.asarray(labels)
+    if array.ndim == 2 and array.shape[1] == 1 and array.dtype.kind in "iu":
+        array = array[:, 0]
     if array.size and (array.dtype.kind not in "iu" or array.ndim > 1):
         raise TypeError(
             f"{needed_by} needs labels that are integer class indexes, one per image, and these are {array.dtype} "

@@ -31,8 +31,8 @@ def _fingerprint() -> str:
     """Numba's cache watches one file, so it would miss a change in a callee, or bounds checks being on."""
     root = Path(__file__).parents[1]
     sources = [
-        root / "ops" / "plan.py",
-        root / "backends" / "noise.py",
+        *sorted(root.glob("ops/*.py")),
+        *sorted(root.glob("backends/*.py")),
         *sorted(root.glob("backends/numba/*.py")),
     ]
     content = b"".join(path.read_bytes() for path in sources if path.exists())

@@ -21,11 +21,22 @@ class Parts(NamedTuple):
         return images if targets is None else (images, targets, *self.rest)
 
 
-def split(samples: Sequence[Any], image_key: str | None = None, label_key: str | None = None) -> Parts:
+def split(
+    samples: Sequence[Any],
+    image_key: str | None = None,
+    label_key: str | None = None,
+    needed_by: str | None = None,
+) -> Parts:
+    """`needed_by` names a step that can't work without labels."""
     first = samples[0]
     if isinstance(first, Mapping):
         image_key = image_key or "image"
         label_key = label_key or ("label" if "label" in first else None)
+        if needed_by and label_key is None:
+            raise ValueError(
+                f"{needed_by} needs labels, and the samples have no key 'label', only {list(first)}. "
+                "Set label_key= on ar.DataLoader"
+            )
         for name, key in (("image_key", image_key), ("label_key", label_key)):
             if key is not None and key not in first:
                 raise ValueError(

@@ -1,20 +1,28 @@
-"""What a pipeline file holds."""
+"""A pipeline's arguments, checked and in the form that a pipeline file holds."""
 
 from __future__ import annotations
 
+import dataclasses
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from augreg.core.checks import choice, integer, number
+import torch
+
+from augreg.core.checks import choice, flag, integer, is_number, number
 from augreg.core.classes import class_names
 from augreg.guard import Guard
 from augreg.io import config
 from augreg.io.files import PathLike
-from augreg.ops.plan import BORDERS
+from augreg.ops.stages import BORDERS, INTERPOLATIONS
+from augreg.steps.arguments import several
 from augreg.steps.base import Step
 from augreg.steps.choices import checked_steps
 
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_LARGEST_FLOAT = float(torch.finfo(torch.float32).max)
 _TRAINER_KEYS = ("model", "training")
+_ALWAYS_WRITTEN = ("steps", "classes", "guard", "seed", "border", "fill")
 
 
 @dataclass(frozen=True)
@@ -24,22 +32,75 @@ class PipelineSpec:
     guard: Guard | None = None
     seed: int | None = None
     border: str = "constant"
-    fill: float = 0.0
+    fill: float | tuple[float, ...] = 0.0
+    interpolation: str = "bilinear"
+    eval_steps: tuple[Step, ...] | None = None
+    dtype: str = "float32"
+    channels_last: bool = False
+    clips: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.guard, Guard | None):
             raise TypeError(
                 f"guard must be an ar.Guard, such as ar.Guard(['6', '9']) or ar.Guard.glyphs(), not {self.guard!r:.60}"
             )
+        fill = (number if is_number(self.fill) else several)(
+            "fill", self.fill, -_LARGEST_FLOAT, _LARGEST_FLOAT
+        )
+        if fill == ():
+            raise ValueError("fill is empty. Give one number, or one for each channel")
         checked: dict[str, Any] = {
             "steps": checked_steps(self.steps),
             "classes": None if self.classes is None else class_names(self.classes),
             "seed": None if self.seed is None else integer("seed", self.seed, -(2**63), 2**64 - 1),
             "border": choice("border", self.border, BORDERS),
-            "fill": number("fill", self.fill, 0, 1),
+            "fill": fill,
+            "interpolation": choice("interpolation", self.interpolation, INTERPOLATIONS),
+            "eval_steps": None if self.eval_steps is None else checked_steps(self.eval_steps),
+            "dtype": choice("dtype", str(self.dtype).removeprefix("torch."), DTYPES),
+            "channels_last": flag("channels_last", self.channels_last),
+            "clips": flag("clips", self.clips),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        if self.eval_steps is not None:
+            _check_eval_steps(self.eval_steps, self.steps)
+
+    def arguments(self) -> dict[str, Any]:
+        """Without the options that are at their defaults."""
+        fields = dataclasses.fields(self)
+        return {
+            field.name: value
+            for field in fields
+            if (value := getattr(self, field.name)) != field.default or field.name in _ALWAYS_WRITTEN
+        }
+
+    def to_config(self) -> dict[str, Any]:
+        return self.arguments() | {"guard": self.guard and self.guard.named(self.classes)}  # type: ignore[arg-type]
+
+    @classmethod
+    def from_config(cls, value: Any) -> PipelineSpec:
+        for key, item in value.items() if isinstance(value, dict) else ():
+            if key in ("guard", "targets") and item == "" and hasattr(key, "where"):
+                warnings.warn(
+                    f"{key.where}: '{key}:' has no value, so it is off. Give it one, or write '{key}: null'",
+                    stacklevel=1,
+                )
+        spec: PipelineSpec = config.build(cls, value, "the pipeline")
+        return spec
+
+
+def _check_eval_steps(eval_steps: tuple[Step, ...], steps: tuple[Step, ...]) -> None:
+    for step in eval_steps:
+        if step.for_eval() != step:
+            raise ValueError(
+                f"eval_steps must be deterministic preprocessing, and {type(step).__name__} is not"
+            )
+    for step in steps:
+        if step.traits.unconditional and step.for_eval() is not None and step not in eval_steps:
+            raise ValueError(
+                f"eval_steps lacks {step!r}, so evaluation would see other inputs than training. Add it there too"
+            )
 
 
 def read_spec(path: PathLike) -> PipelineSpec:

@@ -1,4 +1,4 @@
-"""Guards, which keep flips and turns from falsifying labels."""
+"""Guards, which keep flips and rotations from falsifying labels."""
 
 from augreg.guard.guard import Guard
 

@@ -29,7 +29,7 @@ def inverse(name: str) -> str:
 def distances(matrices: NDArray[np.float64]) -> NDArray[np.float64]:
     """(N, 8) degrees from each pose, for whichever image axis is further off.
 
-    No turn leads to a mirror image, so poses of the other handedness are infinitely far.
+    No rotation leads to a mirror image, so poses of the other handedness are infinitely far.
     """
     axes = matrices / np.hypot(matrices[:, 0], matrices[:, 1])[:, None]
     cosines = np.minimum(axes[:, :, 0] @ _ALL[:, :, 0].T, axes[:, :, 1] @ _ALL[:, :, 1].T)

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from augreg.core.jit import kernel
 from augreg.guard.poses import POSES
-from augreg.ops.plan import Bools
+from augreg.ops.stages import Bools
 
 FORBIDDEN = -1
-_ROUNDING = 1e-9  # a turn of exactly max_angle is within it
+_ROUNDING = 1e-9  # a rotation of exactly max_angle is within it
 _POSES = np.stack(list(POSES.values()))
 
 

@@ -11,8 +11,11 @@ import torch
 
 from augreg.core import limits
 from augreg.core.checks import show
+from augreg.core.rng import Ints
 from augreg.io.images import from_pil
-from augreg.ops.plan import Sizes
+from augreg.ops.stages import Sizes
+
+Stack = Any  # an (N, C, H, W) NumPy array or tensor
 
 _INTEGERS = (torch.uint8, torch.uint16)
 _WORTH_STACKING = 50_000  # values; below this, copying an image costs less than a call of its own
@@ -20,9 +23,23 @@ _ROUNDING = 1e-4
 
 
 class Batch(NamedTuple):
-    stacks: list[Any]  # arrays or tensors, each of one or more images, with any strides
-    sizes: Sizes
+    stacks: list[Stack]  # each of one or more samples, with any strides
+    sizes: Sizes  # a row for each sample
     single: bool = False
+    frames: int = 1  # consecutive images that are one sample, a clip, and share one row of a plan
+    indexes: Ints | None = None  # if set, the samples are these rows of the only stack
+
+    def gathered(self) -> Batch:
+        """With a copy of the indexed rows, for code that can't read them where they are."""
+        if self.indexes is None:
+            return self
+        (stack,) = self.stacks
+        rows = (self.indexes[:, None] * self.frames + np.arange(self.frames)).ravel()
+        return self._replace(stacks=[stack[rows]], indexes=None)
+
+    @property
+    def holds_integers(self) -> bool:
+        return any(map(_holds_integers, self.stacks))
 
     @property
     def channels(self) -> int:
@@ -37,6 +54,7 @@ class Batch(NamedTuple):
     def check_unit_range(self, step: str) -> None:
         for stack in self.stacks if self.device is None else ():
             if not _holds_integers(stack) and len(stack):
+                stack = stack if self.indexes is None else self.gathered().stacks[0]
                 low, high = float(stack.min()), float(stack.max())
                 if not (low >= -_ROUNDING and high <= 1 + _ROUNDING):
                     cause = (
@@ -68,7 +86,10 @@ def as_batch(images: Any, in_loader: bool = False) -> Batch:
     views = [_view(image, in_loader) for image in images]
     if not all(single for _, single in views):
         raise ValueError("a list must hold single images, and this one holds a 4-D batch")
-    stacks = [stack for stack, _ in views]
+    return of_stacks(_checked_alike([stack for stack, _ in views]))
+
+
+def _checked_alike(stacks: list[Stack]) -> list[Stack]:
     if len(channels := {stack.shape[1] for stack in stacks}) > 1:
         raise ValueError(
             f"the images have different numbers of channels, {sorted(channels)}. "
@@ -76,7 +97,46 @@ def as_batch(images: Any, in_loader: bool = False) -> Batch:
         )
     if len(devices := {str(stack.device) for stack in stacks}) > 1:
         raise ValueError(f"the images are on different devices: {', '.join(sorted(devices))}")
-    return of_stacks(stacks)
+    return stacks
+
+
+def as_clips(clips: Any, in_loader: bool = False) -> Batch:
+    """From one clip of four axes, a stacked batch of five, or a list of clips. A clip may be a list of frames."""
+    if isinstance(clips, Batch):
+        return clips
+    listed = isinstance(clips, list | tuple)
+    if not listed and getattr(clips, "ndim", None) == 5:
+        count, frames = clips.shape[:2]
+        stack = _view(clips.reshape(count * frames, *clips.shape[2:]), in_loader)[0]
+        stacks, single = [stack], False
+    else:
+        if listed and not clips:
+            raise ValueError("the list of clips is empty, so the output's shape is unknown")
+        single = not listed or (not isinstance(clips[0], list | tuple) and getattr(clips[0], "ndim", 3) < 4)
+        stacks = _checked_alike([_clip(clip, in_loader) for clip in ([clips] if single else clips)])
+        if len(lengths := sorted({len(stack) for stack in stacks})) > 1:
+            raise ValueError(
+                f"the clips have different numbers of frames, {lengths}. Sample the same number from each"
+            )
+        frames = lengths[0]
+    if not frames:
+        raise ValueError("a clip has no frames")
+    check_size(1, frames * stacks[0].shape[1], *stacks[0].shape[2:])
+    return Batch(stacks, np.ascontiguousarray(of_stacks(stacks).sizes[::frames]), single, frames)
+
+
+def _clip(clip: Any, in_loader: bool) -> Stack:
+    frames = as_batch(clip, in_loader)
+    if frames.single:
+        raise ValueError(
+            f"with clips=True, a clip has 4 axes and a batch has 5, but this has the shape {tuple(np.shape(clip))}. "
+            "A gray clip needs a channel axis"
+        )
+    if len({(stack.shape[1:], stack.dtype) for stack in frames.stacks}) > 1:
+        raise ValueError("the frames of a clip must all have one size and one dtype")
+    if len(frames.stacks) == 1:
+        return frames.stacks[0]
+    return (torch.cat if isinstance(frames.stacks[0], torch.Tensor) else np.concatenate)(frames.stacks)
 
 
 def of_stacks(stacks: list[Any], single: bool = False) -> Batch:
@@ -94,9 +154,9 @@ def to_tensor(stack: Any) -> torch.Tensor:
     if isinstance(stack, torch.Tensor):
         return stack
     dtype: Any = np.float32 if stack.dtype.kind == "f" else stack.dtype.newbyteorder("=")
-    return torch.from_numpy(np.require(stack.transpose(0, 2, 3, 1), dtype, ["C", "W", "A"])).permute(
-        0, 3, 1, 2
-    )
+    pixels = np.require(stack.transpose(0, 2, 3, 1), dtype, ["C", "W", "A"])
+    # NumPy calls an array contiguous whatever the stride of an axis of length 1 is, and reshape resets those.
+    return torch.from_numpy(pixels.reshape(-1).reshape(pixels.shape)).permute(0, 3, 1, 2)
 
 
 def check_size(count: int, channels: int, height: int, width: int) -> None:
@@ -150,7 +210,10 @@ def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
         )
     shape, single = tuple(image.shape), image.ndim < 4
     if not 2 <= len(shape) <= 4:
-        raise ValueError(f"an image has 2 or 3 axes and a batch has 4, but this has the shape {shape}")
+        raise ValueError(
+            f"an image has 2 or 3 axes and a batch has 4, but this has the shape {shape}"
+            + ". For video, pass clips=True" * (len(shape) == 5)
+        )
     if len(shape) == 2:
         stack = image[None, None]
     else:

@@ -1,180 +1,168 @@
-"""A plan: what will happen to each sample of a batch, as plain arrays with one row per sample."""
+"""What goes into planning, and the plan that comes out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import functools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-Sizes = NDArray[np.int64]  # (N, 2): height, width
-Matrices = NDArray[np.float64]  # (N, 3, 3), on (x, y, 1) from the image's center, with y pointing down
-Table = NDArray[np.float32]
-Bools = NDArray[np.bool_]
-Rows = slice
-
-# Point operations. Each has a column of a pass's table that says whether it is on, and then:
-NORMALIZE = 0  # a count, and as many pairs of scale and offset: one for all channels, or one for each
-BRIGHTNESS = 1  # factor
-CONTRAST = 2  # factor
-SATURATION = 3  # factor
-HUE = 4  # fraction of a turn
-NOISE = 5  # two 24-bit keys, deviation, whether to clip
-SALT_AND_PEPPER = 6  # two 24-bit keys, share of pixels
-ERASE = 7  # left, top, right, bottom, value
-SOLARIZE = 8  # threshold
-POSTERIZE = 9  # distance between the levels that remain, out of 255
-# Filters, which need a whole image.
-SHARPNESS = 10  # factor
-BLUR = 11  # sigma
-AUTOCONTRAST = 12
-EQUALIZE = 13
-
-# A geometry row has the 3×3 map from an output pixel's (column, row, 1) to the source's, and then:
-RADIUS_X, RADIUS_Y = 9, 10  # of the triangle filter, in source pixels; 1 is plain bilinear
-PATH = 11  # the cheapest way to compute it
-COPY, RESIZE, BILINEAR, FILTERED = range(4)
-
-BORDERS = ("constant", "reflect", "edge")
-CONSTANT, REFLECT, EDGE = range(3)
-LUMA = (0.299, 0.587, 0.114)
-FLAT = 1e-3  # autocontrast leaves a narrower range alone: it is rounding, not contrast
+from augreg.core.rng import Floats, Ints, Keys
+from augreg.ops.stages import Matrices, Sizes, Stage, Warp, passes
 
 
-class Warp(NamedTuple):
-    """One interpolation of the source.
+class Classes(NamedTuple):
+    """The classes that samples show. With no `rows`, each sample has exactly one."""
 
-    Each wave (kx, ky, phase, ax, ay) first moves an output pixel p by (ax, ay)·cos(2π(k·p + phase)).
-    """
+    indexes: Ints
+    rows: Ints | None = None  # the sample of each index, in ascending order
 
-    geometry: Table
-    waves: Table  # (N, count, 5)
+    def take(self, rows: slice) -> Classes:
+        if self.rows is None:
+            return Classes(self.indexes[rows])
+        own = slice(*self.rows.searchsorted([rows.start, rows.stop]))
+        return Classes(self.indexes[own], self.rows[own] - rows.start)
+
+
+class Samples(NamedTuple):
+    """All that planning may know of one or more batches. It never sees a pixel."""
+
+    keys: Keys
     sizes: Sizes
-    border: int
-    fill: float
+    classes: Classes | None = None
+    ids: Ints | None = None  # None unless a sample has the same id in every epoch
+    epochs: Ints | None = None
+    batch_sizes: Sequence[int] | None = None  # None for one batch. Samples mix only within their batch
 
-    def take(self, rows: Rows) -> Warp:
-        return Warp(self.geometry[rows], self.waves[rows], self.sizes[rows], self.border, self.fill)
-
-
-class Pass(NamedTuple):
-    """A warp, or none to work in place, and the point operations that follow it."""
-
-    warp: Warp | None
-    program: NDArray[np.int32]  # (count, 2): an operation, and its first column in the table
-    table: Table
-
-    def take(self, rows: Rows) -> Pass:
-        return Pass(self.warp and self.warp.take(rows), self.program, self.table[rows])
+    def batch_numbers(self) -> Ints:
+        counts = self.batch_sizes or [len(self.keys)]
+        return np.arange(len(counts)).repeat(counts)
 
 
-class Filter(NamedTuple):
-    operation: int
-    table: Table
-
-    def take(self, rows: Rows) -> Filter:
-        return Filter(self.operation, self.table[rows])
-
-
-class Call(NamedTuple):
-    """A user's tensor function, for the samples that are `on`."""
-
-    function: Callable[..., Any]
-    on: Bools
-    table: Table
-
-    def take(self, rows: Rows) -> Call:
-        return Call(self.function, self.on[rows], self.table[rows])
-
-
-class Mix(NamedTuple):
-    """Inside a box, each image moves toward its partner."""
-
-    partners: NDArray[np.int64]
-    table: Table  # amount, left, top, right, bottom
-    shares: NDArray[np.float64]  # of the whole image that comes from the partner
-
-
-class Foreign(NamedTuple):
-    """Another library's function of (image, seed, guarded). Its output's size is known once it has run."""
-
-    function: Callable[..., Any]
-    on: Bools
-    seeds: NDArray[np.int64]
-    guarded: Bools
-    sizes: Sizes | None = None
-
-
-Local = Pass | Filter | Call  # these see one sample at a time, so a batch can be split among threads
-Stage = Local | Mix | Foreign
-
-
-class Verdict(IntEnum):
+class GuardOutcome(IntEnum):
     FREE = 0
     REDRAWN = 1
     BLOCKED = 2  # every redraw was forbidden too, so the orientation steps were left out
     RELABELED = 3
 
 
-class Note(NamedTuple):
-    on: Bools | None
-    template: str
-    values: tuple[Any, ...]
+class History(Protocol):
+    """What the steps drew, kept for those who ask."""
+
+    def caption(self, row: int) -> list[str]: ...
+    def orientations(self) -> Floats: ...
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Plan:
-    """Print it to see each sample's draws. Its fields are internal."""
+@dataclass(eq=False)
+class Drawn:
+    """The draws for one or more batches, which all slices of a plan share."""
 
     stages: tuple[Stage, ...]
+    source_sizes: Sizes
     sizes: Sizes
-    targets: NDArray[Any] | None = None
-    labels: NDArray[np.int64] | None = None  # after the guard and label noise
-    verdicts: Any = ()
-    notes: tuple[Note, ...] = ()
-    turns: tuple[Matrices, ...] = ()  # of the steps that can change orientation
-    classes: tuple[str, ...] | None = None
+    classes: Classes | None = None  # after the guard and label noise
+    outcomes: Ints | None = None
+    class_names: tuple[str, ...] | None = None
+    history: History | None = None
+    lowered: dict[Hashable, Any] = field(default_factory=dict)  # by back end, so that it lowers only once
+
+
+class Plan:
+    """What will happen to each sample. Print it to see the draws. `matrices` is public, and the rest is internal.
+
+    A slice of whole batches is a plan too, and costs nothing until its arrays are read.
+    """
+
+    def __init__(self, drawn: Drawn, rows: slice | None = None) -> None:
+        self.drawn = drawn
+        self.rows = slice(0, len(drawn.sizes)) if rows is None else rows
 
     def __len__(self) -> int:
-        return len(self.sizes)
+        return self.rows.stop - self.rows.start
+
+    def __getitem__(self, rows: slice) -> Plan:
+        if not isinstance(rows, slice) or rows.step not in (None, 1):
+            raise TypeError(f"a plan takes a slice of consecutive samples, such as plan[:8], not {rows!r}")
+        own = range(self.rows.start, self.rows.stop)[rows]
+        return Plan(self.drawn, slice(own.start, own.start + len(own)))
+
+    @functools.cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        whole = len(self) == len(self.drawn.sizes)
+        return self.drawn.stages if whole else tuple(stage.take(self.rows) for stage in self.drawn.stages)
 
     @property
-    def orientation(self) -> NDArray[np.float64]:
-        return orientation(self.turns, len(self))
+    def warps(self) -> list[Warp]:
+        return [stage for stage in self.stages if isinstance(stage, Warp)]
 
-    def bare(self) -> Plan:
-        """Only what running it needs, to send to another process."""
-        return Plan(self.stages, self.sizes, self.targets)
+    @property
+    def source_sizes(self) -> Sizes:
+        return self.drawn.source_sizes[self.rows]
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.drawn.sizes[self.rows]
+
+    @property
+    def classes(self) -> Classes | None:
+        return self.drawn.classes and self.drawn.classes.take(self.rows)
+
+    @property
+    def labels(self) -> Ints | None:
+        """Each sample's class after the guard and label noise, where it has exactly one."""
+        classes = self.drawn.classes
+        return None if classes is None or classes.rows is not None else classes.indexes[self.rows]
+
+    @property
+    def outcomes(self) -> Ints:
+        return (
+            np.zeros(len(self), np.int64) if self.drawn.outcomes is None else self.drawn.outcomes[self.rows]
+        )
+
+    @property
+    def matrices(self) -> Matrices:
+        """(N, 3, 3) maps from source to output coordinates, where pixel i covers [i, i + 1].
+
+        They leave out the displacements of `Elastic`, and whatever an `Albumentations` step does.
+        """
+        product = np.tile(np.eye(3), (len(self), 1, 1))
+        for warp in self.warps:
+            product = warp.corner_matrices @ product
+        return product
+
+    @property
+    def orientations(self) -> Floats:
+        """The (N, 2, 2) product of the steps that the guard judges."""
+        assert self.drawn.history
+        return self.drawn.history.orientations()[self.rows]
 
     def caption(self, index: int) -> list[str]:
-        return [
-            template.format(*(value[index] if np.ndim(value) else value for value in values))
-            for on, template, values in self.notes
-            if on is None or on[index]
-        ]
+        return self.drawn.history.caption(self.rows.start + index) if self.drawn.history else []
+
+    def with_stages(self, stages: Sequence[Stage]) -> Plan:
+        """The same samples with other stages, such as those that are left to run."""
+        return Plan(replace(self._own_rows(), stages=tuple(stages)))
+
+    def _own_rows(self) -> Drawn:
+        return Drawn(
+            self.stages, self.source_sizes, self.sizes, self.classes, self.outcomes, self.drawn.class_names
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets only what running this slice needs."""
+        return Plan, (replace(self._own_rows(), class_names=None),)
 
     def _line(self, index: int) -> str:
         line = f"{index}: {', '.join(self.caption(index)) or 'unchanged'}"
-        verdict = Verdict(self.verdicts[index])
-        if self.labels is not None:
-            label = self.labels[index]
-            line += f"; label {self.classes[label]!r}" if self.classes else f"; label {label}"
-        return f"{line} (guard: {verdict.name.lower()})" if verdict else line
+        outcome, labels, names = GuardOutcome(self.outcomes[index]), self.labels, self.drawn.class_names
+        if labels is not None:
+            line += f"; label {names[labels[index]]!r}" if names else f"; label {labels[index]}"
+        return f"{line} (guard: {outcome.name.lower()})" if outcome else line
 
     def __repr__(self) -> str:
-        passes = f"{len(self.stages)} pass{'es' * (len(self.stages) != 1)}"
-        return "\n  ".join(
-            [f"Plan for a batch of {len(self)}, in {passes}", *map(self._line, range(len(self)))]
-        )
-
-
-def orientation(turns: tuple[Matrices, ...] | list[Matrices], count: int) -> NDArray[np.float64]:
-    """The (N, 2, 2) product of `turns`, which are in the order that they act."""
-    product = np.eye(2)[..., None]
-    for matrices in turns:  # with the samples on the last axis, this is ten times as fast as matmul
-        turn = matrices.transpose(1, 2, 0)[:2, :, None]
-        product = turn[:, 0] * product[0] + turn[:, 1] * product[1]
-    return np.broadcast_to(product, (2, 2, count)).transpose(2, 0, 1)
+        count = sum(1 for _ in passes(self.stages))
+        title = f"Plan for a batch of {len(self)}, in {count} pass{'es' * (count != 1)}"
+        return "\n  ".join([title, *map(self._line, range(len(self)))])

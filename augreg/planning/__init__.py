@@ -1,1 +1,1 @@
-"""From steps to a plan: sample, guard and fold. Nothing here touches a pixel."""
+"""From steps to a plan: compile once, then draw and enforce the guard. Nothing here touches a pixel."""

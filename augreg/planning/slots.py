@@ -1,4 +1,4 @@
-"""Flatten a list of steps into slots, each with its own stream, and refuse orders that can't work."""
+"""Flatten nested steps into a list of slots, each with its own random stream, and refuse orders that can't work."""
 
 from __future__ import annotations
 
@@ -8,83 +8,107 @@ from typing import NamedTuple
 
 from augreg.core import limits
 from augreg.core.rng import digest
-from augreg.steps.base import GeometricStep, Step
-from augreg.steps.choices import OneOf, Policy
-from augreg.steps.color import AutoContrast, Blur, ColorJitter, Equalize, Normalize
-from augreg.steps.crops import Framing, Orient
-from augreg.steps.external import Albumentations
-from augreg.steps.geometry import Elastic
-from augreg.steps.mixing import Mixing
+from augreg.steps.base import Step, Traits
+
+FALLBACK = -1  # the branch of the samples that a choice leaves out
 
 
 class Slot(NamedTuple):
     step: Step
+    traits: Traits
     stream: int
-    gate: tuple[int, int] | None  # the stream of the enclosing choice, and the branch that leads here
+    path: tuple[tuple[int, int], ...]  # for each enclosing choice: its stream, and the branch that leads here
+
+    @property
+    def name(self) -> str:
+        return type(self.step).__name__
+
+    def excludes(self, other: Slot) -> bool:
+        """Whether no sample can reach both slots."""
+        return any(a[0] == b[0] and a[1] != b[1] for a, b in zip(self.path, other.path, strict=False))
 
 
 def flatten(steps: Sequence[Step]) -> list[Slot]:
-    slots: list[Slot] = []
-    for slot in _walk(steps, "", [None] * len(steps)):
-        slots.append(slot)
-        if len(slots) > 10 * limits.MAX_STEPS:
+    budget = iter(range(10 * limits.MAX_STEPS))
+    return _sequence(steps, "", (), collections.Counter(), budget)
+
+
+def _sequence(
+    steps: Sequence[Step],
+    prefix: str,
+    path: tuple[tuple[int, int], ...],
+    seen: collections.Counter[str],
+    budget: Iterator[int],
+) -> list[Slot]:
+    if len(path) > limits.MAX_CONFIG_DEPTH:
+        raise ValueError(f"OneOf and Group are nested past the limit of {limits.MAX_CONFIG_DEPTH} levels")
+    slots = []
+    for step in steps:
+        if next(budget, None) is None:
             raise ValueError(f"the steps hold more than the limit of {10 * limits.MAX_STEPS:,} choices")
+        # A stream is named by kind and count, so that adding a step changes no other step's draws.
+        kind, traits = type(step).__name__, step.traits
+        name = f"{prefix}{kind}#{seen[kind]}"
+        seen[kind] += 1
+        stream, inside = digest(name), collections.Counter[str]()
+        branches = [
+            _sequence(branch, f"{name}/", (*path, (stream, number)), inside, budget)
+            for number, branch in [*enumerate(traits.branches), (FALLBACK, traits.fallback)]
+            if branch
+        ]
+        slots += [Slot(step, traits, stream, path), *_merged(branches)]
     return slots
 
 
-def _walk(steps: Sequence[Step], prefix: str, gates: Sequence[tuple[int, int] | None]) -> Iterator[Slot]:
-    if prefix.count("/") > limits.MAX_CONFIG_DEPTH:
-        raise ValueError(f"OneOf is nested past the limit of {limits.MAX_CONFIG_DEPTH} levels")
-    seen = collections.Counter[str]()
-    for step, gate in zip(steps, gates, strict=True):
-        kind = type(step).__name__
-        name = f"{prefix}{kind}#{seen[kind]}"
-        seen[kind] += 1
-        stream = digest(name)
-        yield Slot(step, stream, gate)
-        if isinstance(step, Policy):
-            choices = step.expand()
-            yield from _walk(choices, f"{name}/", [(stream, 0)] * len(choices))
-        elif isinstance(step, OneOf):
-            inner = _walk(step.steps, f"{name}/", [(stream, branch) for branch in range(len(step.steps))])
-            if any(isinstance(child, OneOf | Policy) for child in step.steps):
-                yield from inner
-            else:  # a sample takes one branch only, so they can run in the order that needs the fewest passes
-                yield from sorted(inner, key=lambda slot: _rank(slot.step))
+def _merged(branches: list[list[Slot]]) -> list[Slot]:
+    """One order for the branches of a choice. A sample takes only one, so any order that keeps each intact will do.
+
+    Mixing comes after the other branches, so that a partner is mixed in as it is delivered, with the label it has then.
+    """
+    if all(len(branch) == 1 for branch in branches):
+        return sorted((slot for (slot,) in branches), key=_fusing_order)
+    staged = []
+    for branch in branches:
+        phase = 0  # odd while mixing
+        for slot in branch:
+            phase += slot.traits.mixes_samples != phase % 2
+            staged.append((phase, slot))
+    return [slot for _, slot in sorted(staged, key=lambda pair: pair[0])]
 
 
-def _rank(step: Step) -> int:
-    if isinstance(step, GeometricStep | Framing | Elastic):
+def _fusing_order(slot: Slot) -> int:
+    """Warps, then point operations, then filters, then mixing: the order that needs the fewest passes."""
+    if slot.traits.moves_pixels:
         return 0
-    if isinstance(step, Mixing):
+    if slot.traits.mixes_samples:
         return 3
-    sharpens = isinstance(step, ColorJitter) and step.sharpness != 0
-    return 2 if sharpens or isinstance(step, AutoContrast | Equalize | Blur) else 1
+    return 2 if any(operation.kind == "filter" for operation in slot.traits.operations) else 1
 
 
 def check_order(slots: Sequence[Slot], guarded: bool) -> None:
-    normalized = False
-    mixed: Slot | None = None
+    normalizer: Slot | None = None
+    mixer: Slot | None = None
     for index, slot in enumerate(slots):
-        step, kind = slot.step, type(slot.step).__name__
-        if isinstance(step, Orient) and not all(isinstance(s.step, Orient) for s in slots[:index]):
+        traits = slot.traits
+        if traits.comes_first and not all(earlier.traits.comes_first for earlier in slots[:index]):
             raise ValueError(
-                "Orient sets the images upright for everything else, so it must be the first step"
+                f"{slot.name} sets the images upright for everything else, so it must be the first step"
             )
-        if normalized and (step.unit_range or isinstance(step, Albumentations)):
+        if normalizer and (traits.needs_unit_range or traits.is_external):
             raise ValueError(
-                f"{kind} works on values in 0..1, so it can't follow Normalize. Move Normalize after it"
+                f"{slot.name} works on values in 0..1, so it can't follow {normalizer.name}. "
+                f"Move {normalizer.name} after it"
             )
-        if (
-            guarded
-            and mixed
-            and step.turns
-            and not (slot.gate and mixed.gate and slot.gate[0] == mixed.gate[0])
-        ):
-            mixer = type(mixed.step).__name__
+        if guarded and mixer and traits.changes_orientation:
             raise ValueError(
-                f"{kind} after {mixer} would turn the mixed-in image too, which the guard can't protect. "
-                f"Move {mixer} after it"
+                f"{slot.name} after {mixer.name} would flip or rotate the mixed-in image too, which the guard can't "
+                f"protect. Move {mixer.name} after it"
             )
-        normalized |= isinstance(step, Normalize)
-        mixed = mixed or (slot if isinstance(step, Mixing) else None)
+        normalizer = normalizer or (slot if traits.normalizes else None)
+        mixer = mixer or (slot if traits.mixes_samples else None)
+    scheduled = [slot for slot in slots if slot.traits.needs_epoch and slot.traits.fallback]
+    if len(scheduled) > 1 and not scheduled[0].excludes(scheduled[1]):
+        raise ValueError(
+            "two groups with epochs= both set the size, and outside its epochs a crop still acts in its evaluation "
+            "form. To change the size during training, set loader.pipeline to another pipeline"
+        )

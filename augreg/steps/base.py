@@ -1,61 +1,126 @@
-"""What a step is: a frozen dataclass that checks its arguments and draws for a whole batch."""
+"""What a step is: a frozen dataclass that checks its arguments, declares its traits, and draws for a whole batch."""
 
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from augreg.core.checks import number, show, suggest
-from augreg.core.rng import Floats, Stream
+from augreg.core.checks import number
+from augreg.core.rng import Floats, Ints, Stream
 from augreg.io import config
-from augreg.ops.plan import Bools, Call, Foreign, Matrices, Mix, Sizes
+from augreg.ops.batch import Batch
+from augreg.ops.operation import Operation
+from augreg.ops.plan import Samples
+from augreg.ops.stages import Bools, Effect, External, Matrices, Mix, Parameter, Sizes
+from augreg.steps import registry
 
-_KINDS: dict[str, type[Step]] = {}
 _IDENTITY = np.eye(3)
 
 
 class Request(NamedTuple):
-    """What a step draws for. A mask of None means every sample."""
+    """The samples that a step draws for. Inside a choice, these are only the samples that took its branch."""
 
     rng: Stream
     size: Sizes
-    chosen: Bools | None = None  # not passed over by a OneOf
-    on: Bools | None = None  # chosen, and lucky with `p`
+    on: Bools | None  # those that get the step with its chance `p`; None for all
+    samples: Samples  # all that are being planned
+    rows: Ints | None  # where these are among `samples`; None for all
+    class_names: tuple[str, ...] | None
 
     @property
     def mask(self) -> Bools:
         return np.ones(len(self.size), bool) if self.on is None else self.on
 
+    def select(self, values: NDArray[Any]) -> NDArray[Any]:
+        """This request's rows of an array that has a row for each of `samples`."""
+        return values if self.rows is None else values[self.rows]
+
 
 class Move(NamedTuple):
     matrices: Matrices
     sizes: Sizes
-    ends_warp: bool = False
 
 
-class Ripple(NamedTuple):
-    waves: Floats  # as in plan.Warp, but measured from the center
+class Displacement(NamedTuple):
+    waves: Floats  # as in a Warp
 
 
-class Effect(NamedTuple):
-    operation: int
-    on: Bools | None
-    parameters: tuple[Any, ...]  # each a number, or an array with a value per sample
+Action = Move | Displacement | Effect | Mix | External
 
 
-Action = Move | Ripple | Effect | Call | Mix | Foreign
+class Traits(NamedTuple):
+    """All that planning knows about a step, apart from what it draws."""
+
+    # What `act` returns, in order. An operation stands for an Effect of it.
+    actions: tuple[Operation | type[Action], ...] = ()
+
+    changes_orientation: bool = False  # so the guard judges it
+    hides_geometry: bool = False  # it may move pixels in a way that no plan shows
+    ends_warp: bool = False  # what it crops away must not come back
+    fills_canvas: bool = False  # the whole input becomes the whole output
+    pads_with_fill: bool = False  # whatever the pipeline's border is
+    pastes_boxes: bool = False  # it mixes a part of each image only
+
+    unconditional: bool = False  # it holds for every sample, so no choice may contain it
+    comes_first: bool = False
+    normalizes: bool = False  # values are no longer in 0..1 after it
+    unit_range: bool = False  # it needs values in 0..1, even if none of its operations does
+    channels: int | None = None  # the one number of channels that it takes
+    check_images: Callable[[Batch], None] | None = None
+
+    # A choice: `pick` gives each sample's branch, or -1 for `fallback`. With no `pick`, there is one branch.
+    branches: tuple[tuple[Step, ...], ...] = ()
+    fallback: tuple[Step, ...] = ()
+    pick: Callable[[Request], Ints] | None = None
+    check_classes: Callable[[tuple[str, ...] | None], object] | None = (
+        None  # set if it reads the samples' classes
+    )
+    needs_epoch: bool = False
+
+    corrupt_labels: Callable[[Stream, Ints, int], Ints] | None = None
+    smooth_labels: Callable[[NDArray[np.float32]], NDArray[np.float32]] | None = None
+    class_count: int | None = None
+
+    @property
+    def operations(self) -> list[Operation]:
+        return [action for action in self.actions if isinstance(action, Operation)]
+
+    @property
+    def moves_pixels(self) -> bool:
+        return Move in self.actions or Displacement in self.actions
+
+    @property
+    def mixes_samples(self) -> bool:
+        return Mix in self.actions
+
+    @property
+    def is_external(self) -> bool:
+        return External in self.actions
+
+    @property
+    def needs_unit_range(self) -> bool:
+        return self.unit_range or any(operation.needs_unit_range for operation in self.operations)
+
+    @property
+    def needs_rgb(self) -> bool:
+        return any(operation.needs_rgb for operation in self.operations)
 
 
 class Step:
-    unit_range: ClassVar[bool] = False  # whether it is defined only for values in 0..1
-    turns: ClassVar[bool] = False  # whether it can change orientation, and so answers to the guard
+    if TYPE_CHECKING:  # subclasses give a constant or a property
+
+        @property
+        def traits(self) -> Traits: ...
+    else:
+        traits = Traits()
 
     def __init_subclass__(cls) -> None:
-        if not _shadows_ours(cls):
-            _KINDS[cls.__name__] = cls
+        registry.register(cls)
 
     def __post_init__(self) -> None:
         try:
@@ -84,42 +149,33 @@ class Step:
 
     @classmethod
     def from_config(cls, value: Any) -> Step:
-        """From `Flip`, `Rotate: 15` or `Rotate: {degrees: 15}`."""
-        if isinstance(value, dict) and len(value) > 1:
-            raise config.error(
-                list(value)[1],
-                f"one step has the keys {show(list(map(str, value)))}. Start each step with '- ', and indent "
-                "its arguments further than its name",
-            )
-        name, arguments = next(iter(value.items())) if isinstance(value, dict) and value else (value, None)
-        kinds: dict[str, Any] = {key: kind for key, kind in _KINDS.items() if dataclasses.is_dataclass(kind)}
-        if not isinstance(name, str) or name not in kinds:
-            raise config.error(name, f"{show(config.plain(name))} is not a step.{suggest(name, kinds)}")
-        fields = dataclasses.fields(kinds[name])
-        if fields and not isinstance(arguments, dict) and not config.is_null(arguments):
-            arguments = {fields[0].name: arguments}
-        with config.located(name):
-            return config.build(kinds[name], arguments, name)
+        return registry.from_config(value)
 
     def to_config(self) -> Any:
-        name = type(self).__name__
-        if _shadows_ours(type(self)) or not dataclasses.is_dataclass(self):
-            raise ValueError(
-                f"the step {name} can't be saved: it must be a dataclass, with a name of its own"
-            )
+        name = registry.name_in_file(type(self))
         return {name: {key: value for key, value in config.arguments(self).items() if value is not None}}
 
 
-def _shadows_ours(kind: type[Step]) -> bool:
-    """A user's class may replace an earlier one of theirs, as in a notebook, but never one of augreg's."""
-    known = _KINDS.get(kind.__name__, kind)
-    return known is not kind and known.__module__.startswith("augreg.")
+class OperationStep(Step):
+    """A step that draws the parameters of one declared operation."""
+
+    operation: ClassVar[Operation]
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(actions=(self.operation,))
+
+    def parameters(self, rng: Stream, size: Sizes) -> Mapping[str, Parameter]:
+        raise NotImplementedError
+
+    def act(self, request: Request) -> list[Action]:
+        return [Effect(self.operation, request.on, self.parameters(request.rng, request.size))]
 
 
 class GeometricStep(Step):
     """Subclass this, as a frozen dataclass with a `draw`, to add a step that moves pixels."""
 
-    turns: ClassVar[bool] = True
+    traits = Traits(actions=(Move,), changes_orientation=True)
 
     def draw(self, rng: Stream, size: Sizes) -> Floats:
         """A matrix per sample, (N, 2, 2), (N, 2, 3) or (N, 3, 3), that says where each point goes.
@@ -139,11 +195,19 @@ class GeometricStep(Step):
             whole = np.tile(_IDENTITY, (len(request.size), 1, 1))
             whole[:, : drawn.shape[-2], : drawn.shape[-1]] = drawn
             drawn = whole
-        return [Move(only(request.on, drawn), request.size)]
+        if request.on is not None:
+            drawn = np.where(request.on, drawn.transpose(1, 2, 0), _IDENTITY[..., None]).transpose(2, 0, 1)
+        return [Move(drawn, request.size)]
 
 
 class PixelStep(Step):
     """Subclass this, as a frozen dataclass with a `draw` and an `apply`, to add a step that changes values."""
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            actions=(Operation(type(self).__name__, ("drawn",), _Applied(self), arrays=("drawn",)),)
+        )
 
     def draw(self, rng: Stream, size: Sizes) -> Floats | tuple[Floats, ...]:
         """An array with a value per sample, or a tuple of such arrays."""
@@ -159,14 +223,25 @@ class PixelStep(Step):
         table = np.empty((len(request.size), len(columns)), np.float32)
         for index, column in enumerate(columns):
             table[:, index] = column
-        return [Call(self.apply, request.mask, table)]
+        return [Effect(self.traits.operations[0], request.on, {"drawn": table})]
 
 
-def only(on: Bools | None, matrices: Matrices) -> Matrices:
-    """`matrices`, with no change for the samples that are not on."""
-    if on is None:
-        return matrices
-    return np.where(on, matrices.transpose(1, 2, 0), _IDENTITY[..., None]).transpose(2, 0, 1)
+@dataclasses.dataclass
+class _Applied:
+    """A user's `apply` as an operation's code. It sees the frames of a clip as images with equal draws."""
+
+    step: PixelStep
+
+    def __call__(self, images: torch.Tensor, drawn: torch.Tensor) -> torch.Tensor:
+        frames = images.flatten(0, 1)
+        columns = drawn[:, None].expand(-1, images.shape[1], -1).flatten(0, 1).clone().T
+        result = self.step.apply(frames, *columns[..., None, None, None])
+        if not isinstance(result, torch.Tensor) or result.shape != frames.shape:
+            got = tuple(result.shape) if isinstance(result, torch.Tensor) else type(result).__name__
+            raise ValueError(
+                f"{type(self.step).__name__}.apply must return a tensor of the shape {tuple(frames.shape)}, not {got}"
+            )
+        return result.float().reshape(images.shape)
 
 
 def affine(

@@ -1,27 +1,20 @@
-"""Steps that choose among other steps."""
+"""Steps that decide which other steps a sample gets."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from augreg import _old_pickles
 from augreg.core import limits
-from augreg.core.checks import integer, number, show
-from augreg.core.rng import Ints, Stream
+from augreg.core.checks import integer, is_number, show, suggest
+from augreg.core.rng import Ints
+from augreg.io import config
 from augreg.steps.arguments import several
-from augreg.steps.base import Step
-from augreg.steps.color import AutoContrast, ColorJitter, Equalize, Normalize, Posterize, Solarize
-from augreg.steps.crops import Framing, Orient
-from augreg.steps.geometry import Rotate, Shear, Shift
-from augreg.steps.labels import LabelNoise, LabelSmoothing
-
-
-def _each_factor(factor: Any) -> list[Step]:
-    return [ColorJitter(**{name: factor}) for name in ("brightness", "contrast", "saturation", "sharpness")]
+from augreg.steps.base import Request, Step, Traits
 
 
 def checked_steps(steps: Any) -> tuple[Step, ...]:
@@ -34,14 +27,28 @@ def checked_steps(steps: Any) -> tuple[Step, ...]:
         if isinstance(step, type) and issubclass(step, Step):
             raise TypeError(f"{step.__name__} is a class, not a step. Call it: {step.__name__}(…)")
         if not isinstance(step, Step):
-            foreign = any(kind.__module__.startswith("albumentations") for kind in type(step).__mro__)
+            external = any(kind.__module__.startswith("albumentations") for kind in type(step).__mro__)
             fix = (
                 "Wrap it in ar.Albumentations(…)"
-                if foreign
+                if external
                 else "Use augreg's steps, or subclass ar.PixelStep"
             )
             raise TypeError(f"{show(step)} is not an augreg step. {fix}")
     return steps
+
+
+def _conditional_steps(steps: Any) -> tuple[Step, ...]:
+    checked = checked_steps(steps)
+    if not checked:
+        raise ValueError("steps is empty, so there is nothing to choose")
+    for step in checked:
+        if step.traits.unconditional:
+            raise ValueError(f"{type(step).__name__} holds for every sample, so it belongs outside")
+    return checked
+
+
+def eval_forms(steps: Iterable[Step]) -> tuple[Step, ...]:
+    return tuple(form for step in steps if (form := step.for_eval()) is not None)
 
 
 @dataclass(frozen=True)
@@ -53,12 +60,7 @@ class OneOf(Step):
     p: float = 1.0
 
     def checked(self) -> dict[str, Any]:
-        steps = checked_steps(self.steps)
-        if not steps:
-            raise ValueError("steps is empty, so there is nothing to choose")
-        for step in steps:
-            if isinstance(step, Normalize | Orient | LabelNoise | LabelSmoothing):
-                raise ValueError(f"{type(step).__name__} holds for every sample, so it belongs outside")
+        steps = _conditional_steps(self.steps)
         weights = None if self.weights is None else several("weights", self.weights, 0, 1e12)
         if weights is not None and (len(weights) != len(steps) or not any(weights)):
             raise ValueError(
@@ -66,77 +68,135 @@ class OneOf(Step):
             )
         return {"steps": steps, "weights": weights}
 
-    def pick(self, rng: Stream) -> Ints:
+    @property
+    def traits(self) -> Traits:
+        fallback = eval_forms([self]) if self.p < 1 else ()
+        return Traits(branches=tuple((step,) for step in self.steps), fallback=fallback, pick=self._pick)
+
+    def _pick(self, request: Request) -> Ints:
         if self.weights is None:
-            return rng.integers(0, len(self.steps) - 1)
+            return request.rng.integers(0, len(self.steps) - 1)
         edges = np.cumsum(self.weights)
-        return np.searchsorted(edges / edges[-1], rng.uniform(), side="right")
+        return np.searchsorted(edges / edges[-1], request.rng.uniform(), side="right")
 
     def for_eval(self) -> Step | None:
         """Nothing, unless every choice sets the size: evaluation needs that size too."""
-        twins = [step.for_eval() for step in self.steps]
-        return twins[0] if all(isinstance(twin, Framing) for twin in twins) else None
+        forms = eval_forms(self.steps)
+        sets_size = len(forms) == len(self.steps) and all(map(_sets_size, forms))
+        return forms[0] if sets_size else None
 
 
-class Policy(Step):
-    """Stands for some OneOf steps, so that the guard sees what they do."""
-
-    unit_range = True
-
-    def expand(self) -> list[OneOf]:
-        raise NotImplementedError
-
-    def pick(self, rng: Stream) -> int:
-        """All that it stands for is one branch."""
-        return 0
+def _sets_size(eval_form: Step) -> bool:
+    traits = eval_form.traits
+    return traits.moves_pixels or any(_sets_size(step) for branch in traits.branches for step in branch)
 
 
-@dataclass(frozen=True)
-class TrivialAugment(Policy):
-    """One of 14 operations at a random strength, with the ranges of torchvision's TrivialAugmentWide."""
+class _LabelIndex(int):
+    """A file's classes are names, so a label index is written as `{index: 3}`."""
 
-    p: float = 1.0
-
-    def expand(self) -> list[OneOf]:
-        slant = math.degrees(math.atan(0.99))
-        geometry = [Shear(slant), Shear(slant, axis="vertical"), Shift(x=32), Shift(y=32), Rotate(135)]
-        factors = _each_factor(0.99)
-        tones = [Posterize((2, 8)), Solarize((0, 1)), AutoContrast(), Equalize()]
-        return [OneOf((ColorJitter(), *geometry, *factors, *tones))]
+    @classmethod
+    def from_config(cls, value: Any) -> int:
+        if not isinstance(value, dict) or list(value) != ["index"]:
+            raise ValueError(f"a class is a name or {{index: N}}, not {show(config.plain(value))}")
+        return config.convert(value["index"], int, "index")
 
 
 @dataclass(frozen=True)
-class RandAugment(Policy):
-    """`n` of 14 operations in a row, each at `magnitude` out of 30, with torchvision's ranges."""
+class Group(Step):
+    """`steps` together or not at all: with the chance `p`, for `classes` only, while `start <= epoch < stop`.
 
-    n: int = 2
-    magnitude: float = 9.0
+    A sample that is left out gets the evaluation form of any crops, so that sizes still agree.
+    """
+
+    steps: tuple[Step, ...]
     p: float = 1.0
+    classes: tuple[str | _LabelIndex, ...] | None = None
+    epochs: tuple[int, int | None] | None = None
 
     def checked(self) -> dict[str, Any]:
-        return {"n": integer("n", self.n, 1, 20), "magnitude": number("magnitude", self.magnitude, 0, 30)}
+        return {
+            "steps": _conditional_steps(self.steps),
+            "classes": None if self.classes is None else _class_list(self.classes),
+            "epochs": None if self.epochs is None else _epoch_range(self.epochs),
+        }
 
-    def expand(self) -> list[OneOf]:
-        signed: list[Step] = []
-        for level in (self.magnitude / 30, -self.magnitude / 30):
-            slant, reach, turn, factor = (
-                math.degrees(math.atan(0.3 * level)),
-                150 / 331 * level,
-                30 * level,
-                1 + 0.9 * level,
-            )
-            signed += [Shear((slant, slant), axis=axis) for axis in ("horizontal", "vertical")]
-            signed += [
-                Shift(fraction=(reach, reach), y=0),
-                Shift(fraction=(reach, reach), x=0),
-                Rotate((turn, turn)),
+    @property
+    def traits(self) -> Traits:
+        limited = self.classes is not None or self.epochs is not None
+        return Traits(
+            branches=(self.steps,),
+            fallback=eval_forms(self.steps) if limited or self.p < 1 else (),
+            pick=self._pick if limited else None,
+            check_classes=None if self.classes is None else self._indexes,
+            needs_epoch=self.epochs is not None,
+        )
+
+    def _indexes(self, names: tuple[str, ...] | None) -> list[int]:
+        indexes: list[int] = []
+        for wanted in self.classes or ():
+            if not isinstance(wanted, str):
+                if names is not None and wanted >= len(names):
+                    raise ValueError(
+                        f"Group has label index {wanted}, but there are only {len(names)} classes"
+                    )
+                indexes.append(wanted)
+            elif names is None:
+                raise ValueError(
+                    "Group names classes, so the pipeline needs them: pass classes=dataset.classes"
+                )
+            elif wanted not in names:
+                raise ValueError(
+                    f"Group names class {wanted!r}, which is not among the {len(names)} classes."
+                    + suggest(wanted, names)
+                )
+            else:
+                indexes += [index for index, name in enumerate(names) if name == wanted]
+        return indexes
+
+    def _pick(self, request: Request) -> Ints:
+        classes, epochs = request.samples.classes, request.samples.epochs
+        chosen = np.ones(len(request.samples.keys), bool)
+        if self.epochs is not None:
+            assert epochs is not None
+            start, stop = self.epochs
+            chosen &= (epochs >= start) & (stop is None or epochs < stop)
+        if self.classes is not None:
+            assert classes is not None
+            listed = np.isin(classes.indexes, self._indexes(request.class_names))
+            chosen &= listed if classes.rows is None else np.bincount(classes.rows, listed, len(chosen)) > 0
+        return np.where(request.select(chosen), 0, -1)
+
+    def for_eval(self) -> Step | None:
+        forms = eval_forms(self.steps)
+        return Group(forms) if forms else None
+
+    def to_config(self) -> Any:
+        written = super().to_config()
+        if self.classes is not None:
+            (arguments,) = written.values()
+            arguments["classes"] = [
+                name if isinstance(name, str) else {"index": name} for name in self.classes
             ]
-            signed += _each_factor((factor, factor))
-        tones = [
-            Posterize(8 - round(self.magnitude / 7.5)),
-            Solarize(1 - self.magnitude / 30),
-            AutoContrast(),
-            Equalize(),
-        ]
-        weights = (1.0,) * len(signed) + (2.0,) * (len(tones) + 1)
-        return [OneOf((*signed, *tones, ColorJitter()), weights)] * self.n
+        return written
+
+
+def _class_list(classes: Any) -> tuple[str | int, ...]:
+    if isinstance(classes, str | bytes | dict) or not isinstance(classes, Iterable):
+        raise TypeError(f"classes must be a list of names or label indexes, not {show(classes)}")
+    listed = tuple(
+        str(name) if isinstance(name, str) else integer("each of classes", name, 0, limits.MAX_CLASSES - 1)
+        for name in classes
+    )
+    if not listed:
+        raise ValueError("classes is empty, so no sample would get the steps")
+    return listed
+
+
+def _epoch_range(epochs: Any) -> tuple[int, int | None]:
+    if is_number(epochs) or not isinstance(epochs, tuple | list) or len(epochs) != 2:
+        raise ValueError(f"epochs must be a pair (start, stop), not {show(epochs)}")
+    start = integer("the start of epochs", epochs[0], 0, 2**62)
+    return start, None if epochs[1] is None else integer("the stop of epochs", epochs[1], start, 2**62)
+
+
+__getattr__ = _old_pickles.module_getattr(__name__)

@@ -1,27 +1,28 @@
-"""Steps that change color and tone. All but Normalize and Blur work on values in 0..1, and clamp to that."""
+"""Steps that change color and tone. All but Normalize work on values in 0..1, and clamp to that range."""
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from augreg.core.checks import integer, is_number, number
-from augreg.ops import plan
-from augreg.steps.arguments import Range, WholeRange, around, ends, several, span
-from augreg.steps.base import Action, Effect, Request, Step
+import numpy as np
 
-_JITTER = {
-    "brightness": plan.BRIGHTNESS,
-    "contrast": plan.CONTRAST,
-    "saturation": plan.SATURATION,
-    "hue": plan.HUE,
-    "sharpness": plan.SHARPNESS,
-}
+from augreg import _old_pickles
+from augreg.core.checks import integer, is_number, number
+from augreg.core.rng import Stream
+from augreg.ops import color, filters
+from augreg.ops.batch import Batch
+from augreg.ops.stages import Effect, Parameter, Sizes
+from augreg.steps.arguments import Range, WholeRange, around, ends, several, span
+from augreg.steps.base import Action, OperationStep, Request, Step, Traits
+
+_JITTER = (color.brightness, color.contrast, color.saturation, color.hue, filters.sharpness)
 
 
 @dataclass(frozen=True)
 class ColorJitter(Step):
-    """Pillow's `ImageEnhance` factors, and a turn of the hue, in the order of the arguments.
+    """Pillow's `ImageEnhance` factors, and a shift of the hue, in the order of the arguments.
 
     One number x gives factors in 1−x..1+x, or a hue in −x..x. A pair gives the range itself.
     """
@@ -32,118 +33,106 @@ class ColorJitter(Step):
     hue: Range = 0.0
     sharpness: Range = 0.0
     p: float = 1.0
-    unit_range = True
 
     def checked(self) -> dict[str, Any]:
         return {
-            name: span(name, getattr(self, name), *((-0.5, 0.5) if name == "hue" else (0, 100)))
-            for name in _JITTER
+            op.name: span(op.name, getattr(self, op.name), *((-0.5, 0.5) if op is color.hue else (0, 100)))
+            for op in _JITTER
         }
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(actions=tuple(op for op in _JITTER if getattr(self, op.name) != 0), unit_range=True)
 
     def act(self, request: Request) -> list[Action]:
         effects: list[Action] = []
-        for (name, operation), draw in zip(_JITTER.items(), request.rng.block(len(_JITTER)), strict=True):
-            if (value := getattr(self, name)) != 0:
-                low, high = around(value, 0 if name == "hue" else 1)
-                low = low if name == "hue" else max(low, 0)
+        for op, draw in zip(_JITTER, request.rng.block(len(_JITTER)), strict=True):
+            if (value := getattr(self, op.name)) != 0:
+                low, high = around(value, 0 if op is color.hue else 1)
+                low = low if op is color.hue else max(low, 0)
                 amount = low + (high - low) * draw
-                request.rng.note(name + " {:z.2f}", amount)
-                effects.append(Effect(operation, request.on, (amount,)))
+                request.rng.note(op.name + " {:z.2f}", amount)
+                effects.append(Effect(op, request.on, {op.parameters[0]: amount}))
         return effects
 
 
 @dataclass(frozen=True)
-class Grayscale(Step):
+class Grayscale(OperationStep):
     """Replace each channel by the luma. The image keeps its channels."""
 
     p: float = 1.0
-    unit_range = True
+    operation = color.saturation
 
-    def act(self, request: Request) -> list[Action]:
-        request.rng.note("gray")
-        return [Effect(plan.SATURATION, request.on, (0,))]
+    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
+        rng.note("gray")
+        return {"factor": 0}
 
 
 @dataclass(frozen=True)
-class Solarize(Step):
+class Solarize(OperationStep):
     """Invert the values at or above `threshold`, which is the value or a range, in 0..1."""
 
     threshold: Range = 0.5
     p: float = 1.0
-    unit_range = True
+    operation = color.solarize
 
     def checked(self) -> dict[str, Any]:
         return {"threshold": span("threshold", self.threshold, 0, 1)}
 
-    def act(self, request: Request) -> list[Action]:
-        threshold = request.rng.uniform(*ends(self.threshold))
-        request.rng.note("solarize {:.2f}", threshold)
-        return [Effect(plan.SOLARIZE, request.on, (threshold,))]
+    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
+        threshold = rng.uniform(*ends(self.threshold))
+        rng.note("solarize {:.2f}", threshold)
+        return {"threshold": threshold}
 
 
 @dataclass(frozen=True)
-class Posterize(Step):
+class Posterize(OperationStep):
     """Keep the highest `bits` of each 8-bit value. `bits` is the value or a range."""
 
     bits: WholeRange = 4
     p: float = 1.0
-    unit_range = True
+    operation = color.posterize
 
     def checked(self) -> dict[str, Any]:
         return {"bits": span("bits", self.bits, 1, 8, check=integer)}
 
-    def act(self, request: Request) -> list[Action]:
-        bits = request.rng.integers(*ends(self.bits))
-        request.rng.note("{} bits", bits)
-        return [Effect(plan.POSTERIZE, request.on, (256 >> bits,))]
+    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
+        bits = rng.integers(*ends(self.bits))
+        rng.note("{} bits", bits)
+        return {"spacing": 256 >> bits}
 
 
 @dataclass(frozen=True)
-class AutoContrast(Step):
+class AutoContrast(OperationStep):
     """Stretch each channel to span 0..1."""
 
     p: float = 1.0
-    unit_range = True
+    operation = color.autocontrast
 
-    def act(self, request: Request) -> list[Action]:
-        request.rng.note("autocontrast")
-        return [Effect(plan.AUTOCONTRAST, request.on, ())]
+    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
+        rng.note("autocontrast")
+        return {}
 
 
 @dataclass(frozen=True)
-class Equalize(Step):
+class Equalize(OperationStep):
     """Flatten each channel's histogram of 256 levels."""
 
     p: float = 1.0
-    unit_range = True
+    operation = color.equalize
 
-    def act(self, request: Request) -> list[Action]:
-        request.rng.note("equalize")
-        return [Effect(plan.EQUALIZE, request.on, ())]
-
-
-@dataclass(frozen=True)
-class Blur(Step):
-    """A Gaussian blur. `sigma` is the value or a range, in pixels."""
-
-    sigma: Range = (0.1, 2.0)
-    p: float = 1.0
-
-    def checked(self) -> dict[str, Any]:
-        return {"sigma": span("sigma", self.sigma, 0, 100)}
-
-    def act(self, request: Request) -> list[Action]:
-        sigma = request.rng.uniform(*ends(self.sigma))
-        request.rng.note("blur {:.1f}", sigma)
-        return [Effect(plan.BLUR, request.on, (sigma,))]
+    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
+        rng.note("equalize")
+        return {}
 
 
 @dataclass(frozen=True)
-class Normalize(Step):
+class Normalize(OperationStep):
     """(value − mean) / std, with one number for all channels or one for each."""
 
     mean: float | tuple[float, ...]
     std: float | tuple[float, ...]
+    operation = color.normalize
 
     def checked(self) -> dict[str, Any]:
         checked = {
@@ -162,10 +151,32 @@ class Normalize(Step):
         means, stds = (value if isinstance(value, tuple) else (value,) for value in (self.mean, self.std))
         return [(means[c % len(means)], stds[c % len(stds)]) for c in range(max(len(means), len(stds)))]
 
-    def act(self, request: Request) -> list[Action]:
+    @property
+    def traits(self) -> Traits:
         pairs = self.per_channel()
-        terms = [term for mean, std in pairs for term in (1 / std, -mean / std)]
-        return [Effect(plan.NORMALIZE, None, (len(pairs), *terms))]
+        in_bytes = any(mean > 2 or std >= 16 for mean, std in pairs)
+        return Traits(
+            actions=(self.operation,),
+            unconditional=True,
+            normalizes=True,
+            channels=len(pairs) if len(pairs) > 1 else None,
+            check_images=self._warn_of_byte_units if in_bytes else None,
+        )
+
+    def _warn_of_byte_units(self, batch: Batch) -> None:
+        if batch.holds_integers:
+            warnings.warn(
+                f"{self!r} looks meant for values in 0..255, but integer images are scaled to 0..1 first. "
+                "Divide mean and std by 255 (or by 65535 for uint16)",
+                stacklevel=1,
+            )
+
+    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
+        terms = np.array([(1 / std, -mean / std) for mean, std in self.per_channel()])
+        return {"scale": terms[None, :, 0], "offset": terms[None, :, 1]}
 
     def for_eval(self) -> Step:
         return self
+
+
+__getattr__ = _old_pickles.module_getattr(__name__)

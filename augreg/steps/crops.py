@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import warnings
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -13,20 +14,21 @@ from augreg.core.checks import choice, integer, is_number, number
 from augreg.core.jit import kernel
 from augreg.core.rng import Floats, Stream
 from augreg.guard.poses import POSES
-from augreg.ops.plan import Matrices, Sizes
+from augreg.ops.stages import Matrices, Sizes
 from augreg.steps import arguments
 from augreg.steps.arguments import Size, ends
-from augreg.steps.base import Action, Move, Request, Step, affine, only
+from augreg.steps.base import Action, Move, Request, Step, Traits, affine
 
 Box = tuple[Any, Any, Any, Any]  # left, top, width, height
 _TRIES = 10
+_ASPECT_TOLERANCE = 1.1
 
 
-class Framing(Step):
+class CropOrResize(Step):
     """Stretches a box of the image over the output. A sample that `p` leaves out gets the evaluation form."""
 
     size: Size
-    ends_warp: ClassVar[bool] = False
+    traits = Traits(actions=(Move,))
 
     def checked(self) -> dict[str, Any]:
         return {"size": arguments.size("size", self.size)}
@@ -39,7 +41,7 @@ class Framing(Step):
         out[:, 0], out[:, 1] = ends(self.size)
         return out
 
-    def for_eval(self) -> Framing:
+    def for_eval(self) -> CropOrResize:
         return self
 
     def _matrices(self, request: Request, out: Sizes) -> Matrices:
@@ -51,18 +53,18 @@ class Framing(Step):
     def act(self, request: Request) -> list[Action]:
         out = self.resized(request.size)
         matrices = self._matrices(request, out)
-        if request.on is not None and request.on is not request.chosen:
-            matrices = np.where(request.on[:, None, None], matrices, self.for_eval()._matrices(request, out))
-        if request.chosen is not None:
-            out = np.where(request.chosen[:, None], out, request.size)
-        return [Move(only(request.chosen, matrices), out, self.ends_warp)]
+        if request.on is not None:
+            silent = request._replace(rng=Stream(request.samples.keys[:0], 0))  # its captions are not for all
+            matrices = np.where(request.on[:, None, None], matrices, self.for_eval()._matrices(silent, out))
+        return [Move(matrices, out)]
 
 
 @dataclass(frozen=True)
-class Resize(Framing):
+class Resize(CropOrResize):
     """Resize to (height, width), or the shorter side to one number."""
 
     size: Size
+    traits = Traits(actions=(Move,), fills_canvas=True)
 
     def resized(self, size: Sizes) -> Sizes:
         if isinstance(self.size, tuple):
@@ -70,25 +72,43 @@ class Resize(Framing):
         return size * self.size // size.min(1, keepdims=True)
 
     def box(self, request: Request) -> Box:
+        request.rng.note("resize to {}×{}", *self.resized(request.size).T)
         return 0, 0, request.size[:, 1], request.size[:, 0]
 
 
 @dataclass(frozen=True)
-class CenterCrop(Framing):
+class Letterbox(CropOrResize):
+    """Resize to fit inside `size` without changing the aspect ratio, and center the image on the pipeline's fill."""
+
+    size: Size
+    traits = Traits(actions=(Move,), pads_with_fill=True)
+
+    def box(self, request: Request) -> Box:
+        canvas = np.array(ends(self.size))
+        fitted = np.rint(request.size * (canvas / request.size).min(1, keepdims=True)).clip(1, canvas)
+        request.rng.note("letterbox {:.0f}×{:.0f}", *fitted.T)
+        per_pixel = request.size / fitted
+        (top, left), (height, width) = (-((canvas - fitted) // 2) * per_pixel).T, (canvas * per_pixel).T
+        return left, top, width, height
+
+
+@dataclass(frozen=True)
+class CenterCrop(CropOrResize):
     """Keep the center, padding if the image is smaller. What it cuts away never comes back."""
 
     size: Size
-    ends_warp = True
+    traits = Traits(actions=(Move,), ends_warp=True)
 
     def box(self, request: Request) -> Box:
         height, width = ends(self.size)
         spare = (request.size - (height, width)) / 2
         start = np.where(spare < 0, np.trunc(spare), np.rint(spare))  # torchvision's rounding
+        request.rng.note("center crop {}×{}", height, width)
         return start[:, 1], start[:, 0], width, height
 
 
 @dataclass(frozen=True)
-class RandomCrop(Framing):
+class RandomCrop(CropOrResize):
     """Crop at a random place. `padding` is one number, (sides, top and bottom) or (left, top, right, bottom)."""
 
     size: Size
@@ -121,7 +141,7 @@ class RandomCrop(Framing):
         request.rng.note("crop at {},{}", x, y)
         return x, y, width, height
 
-    def for_eval(self) -> Framing:
+    def for_eval(self) -> CropOrResize:
         return CenterCrop(self.size)
 
 
@@ -145,8 +165,8 @@ def _first_fit(draws: Any, size: Any, least: float, most: float, low: float, hig
 
 
 @dataclass(frozen=True)
-class RandomResizedCrop(Framing):
-    """Crop a random share (`scale`) of the area, with a random aspect (`ratio`), and resize it."""
+class RandomResizedCrop(CropOrResize):
+    """Crop a random fraction (`scale`) of the area, with a random aspect (`ratio`), and resize it."""
 
     size: Size
     scale: tuple[float, float] = (0.08, 1.0)
@@ -160,6 +180,18 @@ class RandomResizedCrop(Framing):
             "ratio": arguments.pair("ratio", self.ratio, 1e-3, 1e3),
             "eval_fraction": number("eval_fraction", self.eval_fraction, 0.01, 1),
         }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        height, width = ends(self.size)
+        (low, high), aspect = self.ratio, width / height
+        if not low / _ASPECT_TOLERANCE <= aspect <= high * _ASPECT_TOLERANCE:
+            warnings.warn(
+                f"RandomResizedCrop stretches crops with a width over height of {low:.2g}..{high:.2g} to "
+                f"{height}×{width}, so training sees distorted shapes and evaluation does not. "
+                f"Set ratio=({aspect * 3 / 4:.3g}, {aspect * 4 / 3:.3g})",
+                stacklevel=3,
+            )
 
     def box(self, request: Request) -> Box:
         rng, (full_height, full_width) = request.rng, request.size.T
@@ -175,12 +207,12 @@ class RandomResizedCrop(Framing):
         rng.note("crop {:.0f}×{:.0f} at {:.0f},{:.0f}", height, width, left, top)
         return left, top, width, height
 
-    def for_eval(self) -> Framing:
+    def for_eval(self) -> CropOrResize:
         return CenterResizedCrop(self.size, self.eval_fraction)
 
 
 @dataclass(frozen=True)
-class CenterResizedCrop(Framing):
+class CenterResizedCrop(CropOrResize):
     """RandomResizedCrop in evaluation: `fraction` of the largest central window of the output's shape."""
 
     size: Size
@@ -192,6 +224,7 @@ class CenterResizedCrop(Framing):
     def box(self, request: Request) -> Box:
         window = (request.size / ends(self.size)).min(1, keepdims=True) * self.fraction * ends(self.size)
         start = (request.size - window) / 2
+        request.rng.note("center crop {:.0f}×{:.0f}", *window.T)
         return start[:, 1], start[:, 0], window[:, 1], window[:, 0]
 
 
@@ -200,12 +233,14 @@ class Orient(Step):
     """Set images upright by applying `pose`. It comes first, and the guard measures from its result."""
 
     pose: str
+    traits = Traits(actions=(Move,), fills_canvas=True, unconditional=True, comes_first=True)
 
     def checked(self) -> dict[str, Any]:
         return {"pose": choice("pose", self.pose, POSES)}
 
     def act(self, request: Request) -> list[Action]:
         matrix = POSES[self.pose]
+        request.rng.note("orient {}", self.pose)
         size = request.size if matrix[0, 0] else request.size[:, ::-1].copy()
         return [Move(affine(len(size), *matrix.ravel()), size)]
 

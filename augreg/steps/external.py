@@ -17,16 +17,19 @@ import numpy as np
 
 from augreg.core.checks import show, suggest
 from augreg.io import config
-from augreg.ops.plan import Foreign
-from augreg.steps.base import Action, Request, Step
+from augreg.ops.stages import External
+from augreg.steps.base import Action, Request, Step, Traits
 
-# The spatial transforms that can't mirror or turn anything. Any other is kept from guarded classes.
-_UPRIGHT = {
-    "AtLeastOneBBoxRandomCrop", "BBoxSafeRandomCrop", "CenterCrop", "CoarseDropout", "ConstrainedCoarseDropout",
-    "Crop", "CropAndPad", "CropNonEmptyMaskIfExists", "Erasing", "FrequencyMasking", "GridDropout",
-    "LongestMaxSize", "MaskDropout", "Morphological", "NoOp", "Pad", "PadIfNeeded", "PixelDropout", "RandomCrop",
-    "RandomCropFromBorders", "RandomResizedCrop", "RandomScale", "RandomSizedCrop", "Resize", "SmallestMaxSize",
-    "TimeMasking", "XYMasking",
+# The spatial transforms that leave every pixel where it is.
+_IN_PLACE = {
+    "CoarseDropout", "ConstrainedCoarseDropout", "Erasing", "FrequencyMasking", "GridDropout", "MaskDropout",
+    "Morphological", "NoOp", "PixelDropout", "TimeMasking", "XYMasking",
+}  # fmt: skip
+# Those that can't mirror or rotate anything. Any other is kept from guarded classes.
+_UPRIGHT = _IN_PLACE | {
+    "AtLeastOneBBoxRandomCrop", "BBoxSafeRandomCrop", "CenterCrop", "Crop", "CropAndPad", "CropNonEmptyMaskIfExists",
+    "LongestMaxSize", "Pad", "PadIfNeeded", "RandomCrop", "RandomCropFromBorders", "RandomResizedCrop", "RandomScale",
+    "RandomSizedCrop", "Resize", "SmallestMaxSize",
 }  # fmt: skip
 _PREPROCESSING = {"Normalize", "ToFloat", "FromFloat", "ToTensorV2", "ToTensor3D"}
 # These take code or a file's path, which a config from a stranger must not be able to give.
@@ -63,17 +66,21 @@ class Albumentations(Step):
         }
 
     @property
-    def turns(self) -> bool:  # type: ignore[override]
-        return self.transform.may_turn
+    def traits(self) -> Traits:
+        return Traits(
+            actions=(External,),
+            changes_orientation=self.transform.may_reorient,
+            hides_geometry=self.transform.may_move_pixels,
+        )
 
     def act(self, request: Request) -> list[Action]:
         request.rng.note("albumentations")
         seeds = request.rng.integers(0, 2**52)
-        return [Foreign(self.transform, request.mask, seeds, np.zeros(len(seeds), bool))]
+        return [External(self.transform, request.mask, seeds, np.zeros(len(seeds), bool))]
 
 
 class Transform:
-    """A private copy of the user's transform, with a twin for guarded classes."""
+    """A private copy of the user's transform, and a second one for guarded classes."""
 
     def __init__(self, transform: Any) -> None:
         library = _library()
@@ -88,9 +95,24 @@ class Transform:
                     "pipeline gives float tensors, and ar.Normalize normalizes them"
                 )
         self._transform = copy.deepcopy(transform)
-        self.may_turn = any(map(_may_turn, _leaves(transform)))
-        self._upright = _without_turns(copy.deepcopy(transform))
+        self._upright = _kept_upright(copy.deepcopy(transform))
         self._byte_fill = next((leaf for leaf in _leaves(transform) if _fills_in_bytes(leaf)), None)
+
+    @property
+    def wrapped(self) -> Any:
+        return self._transform
+
+    @property
+    def may_reorient(self) -> bool:
+        return any(map(_may_reorient, _leaves(self._transform)))
+
+    @property
+    def may_move_pixels(self) -> bool:
+        library = _library()
+        return not all(
+            isinstance(leaf, library.ImageOnlyTransform) or (_own(leaf) and type(leaf).__name__ in _IN_PLACE)
+            for leaf in _leaves(self._transform)
+        )
 
     def __call__(self, image: np.ndarray, seed: int, guarded: bool) -> np.ndarray:
         if self._byte_fill is not None and image.dtype != np.uint8:
@@ -140,7 +162,7 @@ def _own(transform: Any) -> bool:
     return type(transform).__module__.startswith("albumentations.")
 
 
-def _may_turn(leaf: Any) -> bool:
+def _may_reorient(leaf: Any) -> bool:
     return not (
         _own(leaf) and (isinstance(leaf, _library().ImageOnlyTransform) or type(leaf).__name__ in _UPRIGHT)
     )
@@ -151,11 +173,11 @@ def _fills_in_bytes(leaf: Any) -> bool:
     return isinstance(fill, int | float | tuple | list) and np.max(fill) > 1
 
 
-def _without_turns(transform: Any) -> Any:
+def _kept_upright(transform: Any) -> Any:
     if isinstance(transform, _library().BaseCompose):
-        transform.transforms = list(map(_without_turns, transform.transforms))
+        transform.transforms = list(map(_kept_upright, transform.transforms))
         return transform
-    return _library().NoOp(p=transform.p) if _may_turn(transform) else transform
+    return _library().NoOp(p=transform.p) if _may_reorient(transform) else transform
 
 
 def _catalog() -> dict[str, type]:

@@ -11,9 +11,9 @@ import numpy as np
 from augreg.core import limits
 from augreg.core.checks import choice, integer, number
 from augreg.core.rng import Stream
-from augreg.ops.plan import Matrices, Sizes
+from augreg.ops.stages import Matrices, Sizes
 from augreg.steps.arguments import Range, WholeRange, around, span
-from augreg.steps.base import Action, GeometricStep, Request, Ripple, Step, affine
+from augreg.steps.base import Action, Displacement, GeometricStep, Move, Request, Step, Traits, affine
 
 _AXES = ("horizontal", "vertical")
 _WAVES = 12
@@ -31,7 +31,7 @@ class Shift(GeometricStep):
     y: WholeRange | None = None
     fraction: Range | None = None
     p: float = 1.0
-    turns = False
+    traits = Traits(actions=(Move,))
 
     def checked(self) -> dict[str, Any]:
         given = {name: value for name in ("pixels", "x", "y") if (value := getattr(self, name)) is not None}
@@ -61,7 +61,7 @@ class Shift(GeometricStep):
 
 @dataclass(frozen=True)
 class Rotate(GeometricStep):
-    """Rotate about the center. Positive angles turn counter-clockwise."""
+    """Rotate about the center. Positive angles are counter-clockwise."""
 
     degrees: Range
     p: float = 1.0
@@ -79,15 +79,15 @@ class Rotate(GeometricStep):
 
 @dataclass(frozen=True)
 class Rotate90(GeometricStep):
-    """Turn by 0 to 3 quarter turns. The canvas keeps its size."""
+    """Rotate by 0°, 90°, 180° or 270°. The canvas keeps its size."""
 
     p: float = 1.0
 
     def draw(self, rng: Stream, size: Sizes) -> Matrices:
         quarters = rng.integers(0, 3)
-        rng.note("turn {}°", quarters * 90)
+        rng.note("rotate {}°", quarters * 90)
         cos, sin = np.array([[1, 0, -1, 0], [0, 1, 0, -1]])[:, quarters]
-        # With one odd side and one even, the turned pixels would fall between the canvas's.
+        # With one odd side and one even, the rotated pixels would fall between the canvas's.
         nudge = 0.5 * (quarters & (size[:, 0] + size[:, 1]) & 1)
         return affine(len(rng), cos, sin, -sin, cos, nudge, nudge)
 
@@ -98,6 +98,7 @@ class Flip(GeometricStep):
 
     axis: str = "horizontal"
     p: float = 0.5
+    traits = Traits(actions=(Move,), changes_orientation=True, fills_canvas=True)
 
     def checked(self) -> dict[str, Any]:
         return {"axis": choice("axis", self.axis, _AXES)}
@@ -113,7 +114,7 @@ class Scale(GeometricStep):
 
     factor: Range
     p: float = 1.0
-    turns = False
+    traits = Traits(actions=(Move,))
 
     def checked(self) -> dict[str, Any]:
         return {"factor": span("factor", self.factor, 0.01, 100, most=0.99)}
@@ -144,7 +145,7 @@ class Shear(GeometricStep):
 
 @dataclass(frozen=True)
 class Tilt(GeometricStep):
-    """Turn the picture like a page, about a line through its center, seen from twice its longer side away.
+    """Rotate the picture in depth, about a line through its center, seen from twice its longer side away.
 
     The line is "horizontal", "vertical" or in "any" direction. This is exact only for flat things.
     """
@@ -182,6 +183,7 @@ class Elastic(Step):
     alpha: float = 34.0
     sigma: float = 4.0
     p: float = 1.0
+    traits = Traits(actions=(Displacement,))
 
     def checked(self) -> dict[str, Any]:
         return {"alpha": number("alpha", self.alpha, 0, 1e5), "sigma": number("sigma", self.sigma, 0.1, 1e4)}
@@ -196,4 +198,4 @@ class Elastic(Step):
         angles = (2 * math.pi * np.stack([heading, push])).astype(np.float32)
         cos, sin = np.cos(angles), np.sin(angles)
         waves = [frequency * cos[0], frequency * sin[0], phase, amplitude * cos[1], amplitude * sin[1]]
-        return [Ripple(np.stack(waves).T)]
+        return [Displacement(np.stack(waves).T)]

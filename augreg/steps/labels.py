@@ -12,14 +12,18 @@ from numpy.typing import NDArray
 from augreg.core.checks import choice, is_number, number
 from augreg.core.classes import class_indexes, class_names, one_hot
 from augreg.core.rng import Ints, Stream
-from augreg.steps.base import Step
+from augreg.steps.base import Step, Traits
 
 
 @dataclass(frozen=True)
 class LabelNoise(Step):
-    """Give a share `p` of the samples another class: the same one in every epoch, like a labeling mistake."""
+    """Give a fraction `p` of the samples another class: the same one in every epoch, like a labeling mistake."""
 
     p: float
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(unconditional=True, corrupt_labels=self.corrupt)
 
     def corrupt(self, rng: Stream, labels: Ints, count: int) -> Ints:
         return np.where(rng.uniform() < self.p, (labels + rng.integers(1, count - 1)) % count, labels)
@@ -49,6 +53,10 @@ class LabelSmoothing(Step):
     @property
     def count(self) -> int | None:
         return len(self.classes) if isinstance(self.classes, tuple) else self.classes
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(unconditional=True, smooth_labels=self.smooth, class_count=self.count)
 
     def smooth(self, targets: NDArray[np.float32]) -> NDArray[np.float32]:
         count = targets.shape[-1]

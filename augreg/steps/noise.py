@@ -9,63 +9,68 @@ import numpy as np
 
 from augreg.core import limits
 from augreg.core.checks import choice, flag, integer, number
-from augreg.core.rng import Floats, Stream
-from augreg.ops import plan
+from augreg.core.rng import Stream
+from augreg.ops import noise
+from augreg.ops.stages import Effect, Parameter, Sizes
 from augreg.steps.arguments import Range, WholeRange, ends, pair, span
-from augreg.steps.base import Action, Effect, Request, Step
+from augreg.steps.base import Action, OperationStep, Request, Step, Traits
 from augreg.steps.crops import fitting_box
 
 
-def _keys(rng: Stream) -> Floats:
-    """Two keys for the per-pixel hash. 24 bits each pass through a float32 table unharmed."""
-    return np.floor(rng.block(2, 0, 2**24))
+def noise_keys(rng: Stream) -> dict[str, Parameter]:
+    """Two keys for the per-pixel hash. With 24 bits each, they are exact as float32."""
+    key_1, key_2 = np.floor(rng.block(2, 0, 2**24))
+    return {"key_1": key_1, "key_2": key_2}
 
 
 @dataclass(frozen=True)
-class GaussianNoise(Step):
+class GaussianNoise(OperationStep):
     """Add independent noise to each pixel and channel. `std` is the value or a range; `clip` clamps to 0..1."""
 
     std: Range
     clip: bool = False
     p: float = 1.0
+    operation = noise.gaussian_noise
 
     def checked(self) -> dict[str, Any]:
         return {"std": span("std", self.std, 0, 1e6), "clip": flag("clip", self.clip)}
 
     @property
-    def unit_range(self) -> bool:  # type: ignore[override]
-        return self.clip
+    def traits(self) -> Traits:
+        return Traits(actions=(self.operation,), unit_range=self.clip)
 
-    def act(self, request: Request) -> list[Action]:
-        keys, std = _keys(request.rng), request.rng.uniform(*ends(self.std))
-        request.rng.note("noise {:.2g}", std)
-        return [Effect(plan.NOISE, request.on, (keys[0], keys[1], std, self.clip))]
+    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
+        keys, std = noise_keys(rng), rng.uniform(*ends(self.std))
+        rng.note("noise {:.2g}", std)
+        return keys | {"std": std, "clip": self.clip}
 
 
 @dataclass(frozen=True)
-class SaltAndPepper(Step):
-    """Set a share of the pixels to 0 or 1, half each. `amount` is the value or a range."""
+class SaltAndPepper(OperationStep):
+    """Set a fraction of the pixels to 0 or 1, half each. `amount` is the value or a range."""
 
     amount: Range = 0.02
     p: float = 1.0
+    operation = noise.salt_and_pepper
 
     def checked(self) -> dict[str, Any]:
         return {"amount": span("amount", self.amount, 0, 1)}
 
-    def act(self, request: Request) -> list[Action]:
-        keys, amount = _keys(request.rng), request.rng.uniform(*ends(self.amount))
-        request.rng.note("salt {:.0%}", amount)
-        return [Effect(plan.SALT_AND_PEPPER, request.on, (keys[0], keys[1], amount))]
+    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
+        keys, amount = noise_keys(rng), rng.uniform(*ends(self.amount))
+        rng.note("salt {:.0%}", amount)
+        return keys | {"amount": amount}
 
 
 @dataclass(frozen=True)
-class Erase(Step):
-    """Set a box to `value`. It takes a random share (`scale`) of the area, with a random aspect (`ratio`)."""
+class Erase(OperationStep):
+    """Set a box to `value`. It takes a random fraction (`scale`) of the area, with a random aspect (`ratio`)."""
 
     scale: tuple[float, float] = (0.02, 0.33)
     ratio: tuple[float, float] = (0.3, 3.3)
     value: float = 0.0
     p: float = 1.0
+    operation = noise.erase
 
     def checked(self) -> dict[str, Any]:
         return {
@@ -74,13 +79,12 @@ class Erase(Step):
             "value": number("value", self.value, -1e12, 1e12),
         }
 
-    def act(self, request: Request) -> list[Action]:
-        rng, size = request.rng, request.size
+    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
         # As in torchvision, this ratio is height over width.
         height, width = fitting_box(rng, size, self.scale, (1 / self.ratio[1], 1 / self.ratio[0]))
         top, left = rng.integers(0, size[:, 0] - height), rng.integers(0, size[:, 1] - width)
         rng.note("erase {:.0f}×{:.0f}", height, width)
-        return [Effect(plan.ERASE, request.on, (left, top, left + width, top + height, self.value))]
+        return {"left": left, "top": top, "right": left + width, "bottom": top + height, "value": self.value}
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,10 @@ class Mask(Step):
             "value": number("value", self.value, -1e12, 1e12),
         }
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(actions=(noise.erase,) * self.count)
+
     def act(self, request: Request) -> list[Action]:
         rng, (rows, columns) = request.rng, request.size.T
         length = columns if self.axis == "time" else rows
@@ -117,5 +125,6 @@ class Mask(Step):
             box = (
                 (start, 0, start + width, rows) if self.axis == "time" else (0, start, columns, start + width)
             )
-            effects.append(Effect(plan.ERASE, request.on, (*box, self.value)))
+            parameters = dict(zip(noise.erase.parameters, (*box, self.value), strict=True))
+            effects.append(Effect(noise.erase, request.on, parameters))
         return effects

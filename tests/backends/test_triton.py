@@ -9,10 +9,10 @@ import pytest
 SCRIPT = """
 import numpy as np, torch
 import augreg as ar
-from augreg.backends import torch as tensor
+from augreg.backends.torch import schedule
 from augreg.backends.triton import fused
 
-tensor.render = fused.render
+schedule.fused_kernel = lambda device: fused
 images = np.random.default_rng(0).integers(0, 256, (2, 19, 23, 3), np.uint8)
 for channels, border, steps in [
     (3, "constant", [ar.RandomCrop(18, 3), ar.Flip(), ar.ColorJitter(0.4, 0.4, 0.4, 0.2), ar.GaussianNoise(0.1)]),

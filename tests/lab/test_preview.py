@@ -13,7 +13,7 @@ from augreg.cli import main
 from augreg.lab.preview.grid import draw_grid
 from augreg.lab.preview.originals import Original, Originals
 from augreg.lab.preview.variants import default_pipeline, guarded_labels, rows_of
-from augreg.ops.plan import Verdict
+from augreg.ops.plan import GuardOutcome
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "samples"
@@ -46,9 +46,9 @@ def test_cells_show_what_the_captions_and_marks_say():
     pipeline = ar.Pipeline(steps, classes=["b", "d", "6", "o"], guard=guard, seed=0)
     originals = [Original(PIXELS, name, pipeline.classes.index(name)) for name in "b6o"]
     (_, b), (_, six), (original, o) = rows_of(pipeline, originals, 1)
-    assert (b.verdict, b.new_label, b.caption) == (Verdict.RELABELED, "d", ["hflip"])
-    assert (six.verdict, six.new_label, six.caption) == (Verdict.BLOCKED, None, [])
-    assert (o.verdict, o.refused) == (Verdict.FREE, None)
+    assert (b.verdict, b.new_label, b.caption) == (GuardOutcome.RELABELED, "d", ["hflip"])
+    assert (six.verdict, six.new_label, six.caption) == (GuardOutcome.BLOCKED, None, [])
+    assert (o.verdict, o.refused) == (GuardOutcome.FREE, None)
     for image in (original.image, six.image):
         np.testing.assert_array_equal(image, PIXELS)
     for image in (b.image, six.refused, o.image):

@@ -15,7 +15,6 @@ from tests.support.forks import in_a_fork
 
 PICKLES = sorted(path.name.split(".")[0] for path in FOLDER.glob("*.pickle.xz") if "gamma" not in path.stem)
 FILES = sorted(path.stem for path in FOLDER.glob("*.yaml") if "gamma" not in path.stem)
-pending = pytest.mark.xfail(strict=False, reason="the old pickles' modules have moved")
 
 
 def check(name, pipeline):
@@ -34,14 +33,12 @@ def pipelines(tmp_path_factory):
     return cases.stored_pipelines(tmp_path_factory.mktemp("files"))
 
 
-@pending
 @pytest.mark.parametrize("name", PICKLES)
 def test_an_old_pickle_goes_on_where_it_was(name):
     check(name, unpickle(name))
     check(name, pickle.loads(pickle.dumps(unpickle(name))))
 
 
-@pending
 @pytest.mark.parametrize("name", FILES)
 def test_an_old_pickle_is_a_whole_pipeline(name, pipelines, tmp_path):
     old, new = unpickle(name), pipelines[name]
@@ -63,7 +60,6 @@ class Names(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-@pending
 @pytest.mark.parametrize("name", [*FILES, "evaluation"])
 def test_a_new_pickle_names_public_things_only(name, pipelines):
     """Internals are then free to move."""
@@ -137,7 +133,6 @@ def test_a_users_gamma_works_saves_and_loads(tmp_path):
     in_a_fork(own_gamma_in_files, tmp_path)
 
 
-@pending
 def test_a_users_gamma_unpickles():
     in_a_fork(own_gamma_in_pickles)
 

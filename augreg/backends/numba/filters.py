@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,22 +19,44 @@ from augreg.backends.numba.vector import (
     where,
     zeros,
 )
+from augreg.backends.opcodes import Table
 from augreg.core.jit import inlined, kernel
-from augreg.ops import plan
-from augreg.ops.plan import Filter, Mix
+from augreg.ops import color, filters
+from augreg.ops.operation import Operation
+from augreg.ops.stages import Effect, Mix
 
 
-def apply_filter(stage: Filter, images: NDArray[np.float32]) -> None:
+class LoweredFilter(NamedTuple):
+    operation: Operation
+    table: Table  # whether it is on, and then its parameters
+
+    def take(self, rows: slice) -> LoweredFilter:
+        return LoweredFilter(self.operation, self.table[rows])
+
+
+def lower(effect: Effect, count: int) -> LoweredFilter:
+    columns = [np.atleast_1d(effect.parameters[name]) for name in effect.operation.parameters]
+    columns = [np.atleast_1d(effect.on is None or effect.on), *columns]
+    columns = [
+        np.broadcast_to(column.reshape(len(column), -1), (count, column[0].size)) for column in columns
+    ]
+    return LoweredFilter(
+        effect.operation, np.ascontiguousarray(np.concatenate(columns, axis=1, dtype=np.float32))
+    )
+
+
+def apply(stage: LoweredFilter, images: NDArray[np.float32]) -> None:
     count, channels, height, width = images.shape
-    reach = math.ceil(3 * stage.table[:, 1].max()) if stage.operation == plan.BLUR else 1
+    reach = stage.table.shape[1]
     # A copy of a plane, a padded row, and weights or a histogram, each with room for a last whole vector.
     scratch = np.empty((height + 1) * width + 4 * reach + 512 + 4 * LANES, np.float32)
-    _FILTERS[stage.operation](images.reshape(count, channels, -1), stage.table, height, width, scratch)
+    KERNELS[stage.operation](images.reshape(count, channels, -1), stage.table, height, width, scratch)
 
 
 def mix(stage: Mix, images: NDArray[np.float32], out: NDArray[np.float32]) -> None:
     planes = (*images.shape[:2], -1)
-    _mix(images.reshape(planes), stage.partners, stage.table, images.shape[3], out.reshape(planes))
+    table = np.column_stack([stage.amounts, stage.boxes]).astype(np.float32)
+    _mix(images.reshape(planes), stage.partners, table, images.shape[3], out.reshape(planes))
 
 
 @inlined
@@ -87,16 +108,12 @@ def _mirror(index: int, size: int) -> int:
 @kernel
 def _blur(images: Any, table: Any, height: int, width: int, scratch: Any) -> None:
     for n in range(len(images)):
-        sigma = table[n, 1]
-        if not table[n, 0] or sigma == 0:
+        if not table[n, 0]:
             continue
-        reach = math.ceil(3 * sigma)
-        weights = scratch[height * width + LANES :][: 2 * reach + 1]
-        padded = scratch[height * width + LANES + len(weights) :]
-        whole = 0.0
-        for k in range(len(weights)):
-            weights[k] = math.exp(-0.5 * ((k - reach) / sigma) ** 2)
-            whole += weights[k]
+        weights = table[n, 1:]
+        while len(weights) > 1 and weights[0] == 0 and weights[-1] == 0:
+            weights = weights[1:-1]
+        reach, padded = len(weights) // 2, scratch[height * width + LANES :]
         for channel in range(images.shape[1]):
             plane = images[n, channel]
             _copy(plane, scratch)
@@ -113,7 +130,7 @@ def _blur(images: Any, table: Any, height: int, width: int, scratch: Any) -> Non
                     value = zeros(LANES)
                     for k in range(len(weights)):
                         value += load(padded, x + k) * weights[k]
-                    _put(plane, line * width + x, (line + 1) * width, value * (1 / whole**2))
+                    _put(plane, line * width + x, (line + 1) * width, value)
 
 
 @kernel
@@ -133,7 +150,7 @@ def _autocontrast(images: Any, table: Any, height: int, width: int, scratch: Any
                     min(low, lane_of(clamp(lows, 0, 1), lane)),
                     max(high, lane_of(clamp(highs, 0, 1), lane)),
                 )
-            if high - low < plan.FLAT:
+            if high - low < color.FLAT:
                 low, high = np.float32(0), np.float32(1)
             for at in range(0, count, LANES):
                 _put(plane, at, count, clamp((load(scratch, at) - low) / (high - low), 0, 1))
@@ -183,9 +200,9 @@ def _mix(images: Any, partners: Any, table: Any, width: int, out: Any) -> None:
                     result[at] = own[at] * rest + other[at] * amount
 
 
-_FILTERS = {
-    plan.SHARPNESS: _sharpness,
-    plan.BLUR: _blur,
-    plan.AUTOCONTRAST: _autocontrast,
-    plan.EQUALIZE: _equalize,
+KERNELS = {
+    filters.sharpness: _sharpness,
+    filters.separable_convolution: _blur,
+    color.autocontrast: _autocontrast,
+    color.equalize: _equalize,
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from augreg.backends import noise
+from augreg.backends import opcodes
 from augreg.backends.numba.memory import load, load_wide, store
 from augreg.backends.numba.records import Tile
 from augreg.backends.numba.vector import (
@@ -27,8 +27,8 @@ from augreg.backends.numba.vector import (
     zeros,
 )
 from augreg.core.jit import helper, inlined
-from augreg.ops import plan
-from augreg.ops.plan import LUMA
+from augreg.ops import noise
+from augreg.ops.color import LUMA
 
 
 @inlined
@@ -91,7 +91,7 @@ def _across_channels(tile: Tile, operation: int, amount: float) -> None:
     values, stride = tile.values, tile.stride
     for at in range(0, tile.rows * tile.width, LANES):
         red, green, blue = load(values, at), load(values, stride + at), load(values, 2 * stride + at)
-        if operation == plan.HUE:
+        if operation == opcodes.HUE:
             red, green, blue = _hue(red, green, blue, amount)
         else:
             gray = _luma(red, green, blue) * (np.float32(1) - amount)
@@ -104,8 +104,9 @@ def _across_channels(tile: Tile, operation: int, amount: float) -> None:
 @inlined
 def terms(row: Any, column: int, channel: int) -> tuple[float, float]:
     """Normalize's scale and offset."""
-    pair = column + 1 + (2 * channel if row[column] > 1 else 0)
-    return row[pair], row[pair + 1]
+    count = int(row[column])
+    scale = column + 1 + (channel if count > 1 else 0)
+    return row[scale], row[scale + count + 1]
 
 
 @helper
@@ -113,21 +114,21 @@ def _each_channel(tile: Tile, operation: int, row: Any, column: int, mean: float
     values, count, amount = tile.values, tile.rows * tile.width, row[column]
     for channel in range(tile.channels):
         plane = channel * tile.stride
-        if operation == plan.NORMALIZE:
+        if operation == opcodes.NORMALIZE:
             scale, offset = terms(row, column, channel)
             for at in range(plane, plane + count, WIDE):
                 store(values, at, load_wide(values, at) * scale + offset)
-        elif operation <= plan.CONTRAST:
-            offset = np.float32(mean * (1 - amount) if operation == plan.CONTRAST else 0)
+        elif operation <= opcodes.CONTRAST:
+            offset = np.float32(mean * (1 - amount) if operation == opcodes.CONTRAST else 0)
             for at in range(plane, plane + count, WIDE):
                 store(values, at, clamp(load_wide(values, at) * amount + offset, 0, 1))
-        elif operation == plan.SALT_AND_PEPPER:
+        elif operation == opcodes.SALT_AND_PEPPER:
             key_1, key_2, share = int(amount), int(row[column + 1]), row[column + 2] * np.float32(2**24)
             for at in range(0, count, WIDE):
                 bits = _hash(count_up(WIDE) + (tile.top * tile.width + at), key_1, key_2)
                 hit = to_float(bits >> 8) < share
                 store(values, plane + at, where(hit, to_float(bits & 1), load_wide(values, plane + at)))
-        elif operation == plan.ERASE:
+        elif operation == opcodes.ERASE:
             left, right, value = int(amount), int(row[column + 2]), row[column + 4]
             for line in range(
                 max(int(row[column + 1]) - tile.top, 0), min(int(row[column + 3]) - tile.top, tile.rows)
@@ -138,7 +139,7 @@ def _each_channel(tile: Tile, operation: int, row: Any, column: int, mean: float
         else:
             for at in range(plane, plane + count, LANES):
                 x = clamp(load(values, at), 0, 1)
-                if operation == plan.SOLARIZE:
+                if operation == opcodes.SOLARIZE:
                     store(values, at, where(x >= amount, 1 - x, x))
                 else:
                     store(values, at, floor((x * 255 + 0.5) * (1 / amount)) * amount / 255)
@@ -150,9 +151,9 @@ def apply(tile: Tile, spare: Any, operation: int, row: Any, column: int, mean: f
 
     `spare` is two planes that may be overwritten.
     """
-    if operation == plan.NOISE:
+    if operation == opcodes.NOISE:
         _noise(tile, spare, int(row[column]), int(row[column + 1]), row[column + 2], row[column + 3] != 0)
-    elif operation != plan.SATURATION and operation != plan.HUE:
+    elif operation != opcodes.SATURATION and operation != opcodes.HUE:
         _each_channel(tile, operation, row, column, mean)
     elif tile.channels == 3:
         _across_channels(tile, operation, row[column])
@@ -166,5 +167,5 @@ def luma_sum(tile: Tile) -> float:
         store(tile.values, plane + count, sums)
         for at in range(plane, plane + count, WIDE):
             sums += load_wide(tile.values, at)
-        result += total(sums) * (LUMA[channel] if tile.channels == 3 else 1.0)
+        result += total(sums) * (LUMA[channel] if tile.channels == 3 else 1 / tile.channels)
     return result

@@ -26,8 +26,9 @@ from augreg.backends.numba.vector import (
     to_int,
     zeros,
 )
+from augreg.backends.sampling import RADIUS_X, RADIUS_Y
 from augreg.core.jit import helper, inlined
-from augreg.ops.plan import CONSTANT, RADIUS_X, RADIUS_Y, REFLECT
+from augreg.ops.stages import CONSTANT, REFLECT, SHARP
 
 # The series of cos(2πt) in t², which is within 1e-5 for |t| up to a half.
 _COSINE = tuple((-1) ** k * (2 * math.pi) ** (2 * k) / math.factorial(2 * k) for k in range(7, -1, -1))
@@ -46,6 +47,8 @@ def bring_inside(u: Any, size: int, border: int) -> tuple[Any, Any]:
     inside = clamp(u, -0.5, size - 0.5)
     if border == CONSTANT:
         return inside, cover
+    if border == SHARP:
+        return inside, floor(cover)
     if border == REFLECT:
         period = max(2 * (size - 1), 1)
         mirrored = absolute(u - period * floor(u / period + 0.5))

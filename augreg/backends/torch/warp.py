@@ -9,24 +9,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from augreg.backends.runner import upload
-from augreg.ops import plan
-from augreg.ops.plan import Warp
+from augreg.backends import sampling
+from augreg.backends.plain import upload
+from augreg.backends.sampling import LoweredWarp
+from augreg.ops.stages import CONSTANT, REFLECT, SHARP
 
 WHITE = {torch.uint8: 255.0, torch.uint16: 65535.0}
 
 
-def render(warp: Warp, images: Tensor, out: Tensor) -> None:
+def render(warp: LoweredWarp, images: Tensor, out: Tensor) -> None:
     white = torch.full(
         (), WHITE.get(images.dtype, 1.0), device=out.device
     )  # a Python divisor would be inverted
     images = images if images.dtype == torch.uint8 else images.float()
-    paths = warp.geometry[:, plan.PATH]
-    for path in np.unique(paths):
-        rows = np.flatnonzero(paths == path)
-        part = Warp(warp.geometry[rows], warp.waves[rows], *warp[2:])
+    paths = warp.geometry[:, [sampling.PATH, sampling.BORDER]]
+    for path, border in np.unique(paths, axis=0):
+        rows = np.flatnonzero((paths == (path, border)).all(1))
+        part = warp.take(rows)
         chosen = slice(None) if len(rows) == len(paths) else upload(rows, out.device)
-        values, cover = (_separable if path == plan.RESIZE else _general)(
+        values, cover = (_separable if path == sampling.RESIZE else _general)(
             part, images[chosen], *out.shape[2:]
         )
         out[chosen] = torch.where(cover > 0, values / white * cover + (1 - cover) * warp.fill, warp.fill)
@@ -36,11 +37,13 @@ def _bring_inside(u: Tensor, size: int, border: int) -> tuple[Tensor, Tensor]:
     u = u.nan_to_num(-1.0)
     cover = (size + 1 - 2 * (u - (size - 1) / 2).abs()).clamp(0, 1)
     inside = u.clamp(-0.5, size - 0.5)
-    if border == plan.REFLECT:
+    if border == REFLECT:
         period = max(2 * (size - 1), 1)
         mirrored = (u - period * (u / period + 0.5).floor()).abs()
         inside = (mirrored + cover * (inside - mirrored)).clamp(-0.5, size - 0.5)
-    return inside, cover if border == plan.CONSTANT else torch.ones_like(cover)
+    if border == SHARP:
+        return inside, cover.floor()
+    return inside, cover if border == CONSTANT else torch.ones_like(cover)
 
 
 def _taps(u: Tensor, radius: Tensor, widest: float, size: int) -> Iterator[tuple[Tensor, Tensor]]:
@@ -52,15 +55,17 @@ def _taps(u: Tensor, radius: Tensor, widest: float, size: int) -> Iterator[tuple
     return ((first + tap, weight / whole) for tap, weight in enumerate(weights))
 
 
-def _separable(warp: Warp, images: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
+def _separable(warp: LoweredWarp, images: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
     row = upload(warp.geometry, images.device).T[..., None, None, None]
     cover = torch.ones((), device=images.device)
     for axis, length, scale, offset, radius in (
-        (2, height, 4, 5, plan.RADIUS_Y),
-        (3, width, 0, 2, plan.RADIUS_X),
+        (2, height, 4, 5, sampling.RADIUS_Y),
+        (3, width, 0, 2, sampling.RADIUS_X),
     ):
         outputs = torch.arange(length, device=images.device).view(-1, *[1] * (3 - axis))
-        u, axis_cover = _bring_inside(outputs * row[scale] + row[offset], images.shape[axis], warp.border)
+        u, axis_cover = _bring_inside(
+            outputs * row[scale] + row[offset], images.shape[axis], int(warp.geometry[0, sampling.BORDER])
+        )
         shape = [*images.shape[:axis], length, *images.shape[axis + 1 :]]
         total = torch.zeros(shape, dtype=torch.float32, device=images.device)
         for index, weight in _taps(u, row[radius], warp.geometry[:, radius].max(), images.shape[axis]):
@@ -69,7 +74,7 @@ def _separable(warp: Warp, images: Tensor, height: int, width: int) -> tuple[Ten
     return images, cover
 
 
-def _general(warp: Warp, images: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
+def _general(warp: LoweredWarp, images: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
     count, channels, source_height, source_width = images.shape
     row = upload(warp.geometry, images.device).T[..., None, None, None]
     x = x0 = torch.arange(width, dtype=torch.float32, device=images.device)
@@ -81,20 +86,24 @@ def _general(warp: Warp, images: Tensor, height: int, width: int) -> tuple[Tenso
             wave = torch.cos(2 * math.pi * (x0 * kx + (y0 * ky + phase)).frac())
             x, y = x + wave * ax, y + wave * ay
     depth = (x * row[6] + (y * row[7] + row[8])).clamp(min=1e-6)
-    u, cover_x = _bring_inside((x * row[0] + (y * row[1] + row[2])) / depth, source_width, warp.border)
-    v, cover_y = _bring_inside((x * row[3] + (y * row[4] + row[5])) / depth, source_height, warp.border)
+    u, cover_x = _bring_inside(
+        (x * row[0] + (y * row[1] + row[2])) / depth, source_width, int(warp.geometry[0, sampling.BORDER])
+    )
+    v, cover_y = _bring_inside(
+        (x * row[3] + (y * row[4] + row[5])) / depth, source_height, int(warp.geometry[0, sampling.BORDER])
+    )
     flat = images.flatten(2)
 
     def read(line: Tensor, column: Tensor) -> Tensor:
         index = (line * source_width + column).flatten(2).expand(-1, channels, -1)
         return flat.gather(2, index).view(count, channels, height, width)
 
-    if warp.geometry[0, plan.PATH] == plan.COPY:
+    if warp.geometry[0, sampling.PATH] == sampling.COPY:
         return read(v.long(), u.long()), cover_x * cover_y
     widest = warp.geometry.max(0)
-    across = list(_taps(u, row[plan.RADIUS_X], widest[plan.RADIUS_X], source_width))
+    across = list(_taps(u, row[sampling.RADIUS_X], widest[sampling.RADIUS_X], source_width))
     total = torch.zeros((count, channels, height, width), dtype=torch.float32, device=images.device)
-    for line, weight_y in _taps(v, row[plan.RADIUS_Y], widest[plan.RADIUS_Y], source_height):
+    for line, weight_y in _taps(v, row[sampling.RADIUS_Y], widest[sampling.RADIUS_Y], source_height):
         for column, weight_x in across:
             total += read(line, column) * (weight_y * weight_x)
     return total, cover_x * cover_y

@@ -12,46 +12,49 @@ import torch
 import triton
 import triton.language as tl
 
-from augreg.backends import noise
-from augreg.backends.runner import upload
+from augreg.backends import opcodes, sampling
+from augreg.backends.plain import upload
 from augreg.backends.torch.warp import WHITE
-from augreg.ops import plan
+from augreg.ops import color, noise, stages
 
 _BLOCK = 256
 
 # A kernel can read only those globals that are marked constant.
 NORMALIZE, CONTRAST, SATURATION, HUE = map(
-    tl.constexpr, (plan.NORMALIZE, plan.CONTRAST, plan.SATURATION, plan.HUE)
+    tl.constexpr, (opcodes.NORMALIZE, opcodes.CONTRAST, opcodes.SATURATION, opcodes.HUE)
 )
 NOISE, SALT_AND_PEPPER, ERASE, SOLARIZE = map(
-    tl.constexpr, (plan.NOISE, plan.SALT_AND_PEPPER, plan.ERASE, plan.SOLARIZE)
+    tl.constexpr, (opcodes.NOISE, opcodes.SALT_AND_PEPPER, opcodes.ERASE, opcodes.SOLARIZE)
 )
-RADIUS_X, RADIUS_Y, PATH, COPY = map(tl.constexpr, (plan.RADIUS_X, plan.RADIUS_Y, plan.PATH, plan.COPY))
-CONSTANT, REFLECT = map(tl.constexpr, (plan.CONSTANT, plan.REFLECT))
-RED, GREEN, BLUE = map(tl.constexpr, plan.LUMA)
+RADIUS_X, RADIUS_Y, PATH, COPY = map(
+    tl.constexpr, (sampling.RADIUS_X, sampling.RADIUS_Y, sampling.PATH, sampling.COPY)
+)
+BORDER, COLUMNS = map(tl.constexpr, (sampling.BORDER, sampling.COLUMNS))
+CONSTANT, REFLECT, SHARP = map(tl.constexpr, (stages.CONSTANT, stages.REFLECT, stages.SHARP))
+RED, GREEN, BLUE = map(tl.constexpr, color.LUMA)
 SPREAD, MULTIPLY_1, MULTIPLY_2 = map(tl.constexpr, (noise.SPREAD, noise.MULTIPLY_1, noise.MULTIPLY_2))
 L4, L3, L2, L1, L0 = map(tl.constexpr, noise.LOG2_MANTISSA)
 Q6, Q5, Q4, Q3, Q2, Q1, Q0 = map(tl.constexpr, noise.QUANTILE)
 
 
-def render(stage: plan.Pass, images: torch.Tensor | None, out: torch.Tensor) -> None:
+def render(stage: sampling.LoweredPass, images: torch.Tensor | None, out: torch.Tensor) -> None:
     count, channels, height, width = out.shape
     warp, source = stage.warp, out if images is None else images
     # One transfer: the program, and then a row for each sample with its table, geometry and waves.
     parts = [stage.table, warp.geometry, warp.waves.reshape(count, -1)] if warp else [stage.table]
     rows = np.concatenate(parts, axis=1)
-    data = upload(np.concatenate([stage.program.ravel(), rows.ravel()], dtype=np.float32), out.device)
+    data = upload(np.concatenate([stage.code.ravel(), rows.ravel()], dtype=np.float32), out.device)
 
-    operations = stage.program[:, 0].tolist()
-    stops = [index for index, operation in enumerate(operations) if operation == plan.CONTRAST]
+    operations = stage.code[:, 0].tolist()
+    stops = [index for index, operation in enumerate(operations) if operation == opcodes.CONTRAST]
     blocks = triton.cdiv(height * width, _BLOCK)
     sums = out.new_empty((len(stops) + 1, count * blocks)) if stops else data
     groups = 1 if channels == 3 else channels
     for sweep, (start, stop) in enumerate(zip([0, *stops], [*stops, len(operations)], strict=True)):
         _pass[(count * blocks * groups,)](
             source, out, data, sums, *source.stride(), *source.shape[2:], height, width, groups, blocks,
-            count * blocks, sweep, start, stop, stage.program.size, rows.shape[1], stage.table.shape[1],
-            warp.waves.shape[1] if warp else 0, warp.border if warp else 0, float(warp.fill) if warp else 0.0,
+            count * blocks, sweep, start, stop, stage.code.size, rows.shape[1], stage.table.shape[1],
+            warp.waves.shape[1] if warp else 0, float(warp.fill) if warp else 0.0,
             WHITE.get(source.dtype, 1.0),
             WARP=warp is not None and sweep == 0, SUM=sweep < len(stops), RGB=channels == 3, BLOCK=_BLOCK,
         )  # fmt: skip
@@ -73,7 +76,7 @@ def _window(u, size, border, radius, taps):
         period = tl.maximum(2.0 * (size - 1.0), 1.0)
         mirrored = tl.abs(u - period * tl.floor(u / period + 0.5))
         inside = _clamp(mirrored + cover * (inside - mirrored), -0.5, size - 0.5)
-    cover = tl.where(border == CONSTANT, cover, 1.0)
+    cover = tl.where(border == CONSTANT, cover, tl.where(border == SHARP, tl.floor(cover), 1.0))
     return inside, cover, _clamp(tl.floor(inside - radius) + 1.0, 0.0, size - taps)
 
 
@@ -89,14 +92,13 @@ def _warp(
     height,
     width,
     waves,
-    border,
     fill,
     white,
     RGB: tl.constexpr,
 ):
-    x, y = x0, y0
+    x, y, border = x0, y0, tl.load(row + BORDER)
     for k in range(waves):
-        wave = row + 12 + 5 * k
+        wave = row + COLUMNS + 5 * k
         turns = x0 * tl.load(wave) + (y0 * tl.load(wave + 1) + tl.load(wave + 2))
         push = tl.cos(6.283185307 * (turns - tl.floor(turns + 0.5)))
         x, y = x + push * tl.load(wave + 3), y + push * tl.load(wave + 4)
@@ -161,8 +163,8 @@ def _normal(bits):
 def _each_channel(value, operation, p, channel, pixel, pixels, x, y, mean):
     amount = tl.load(p)
     if operation == NORMALIZE:
-        pair = p + 1 + tl.where(amount > 1, 2 * channel, 0)
-        value = value * tl.load(pair) + tl.load(pair + 1)
+        scale = p + 1 + tl.where(amount > 1, channel, 0)
+        value = value * tl.load(scale) + tl.load(scale + amount.to(tl.int32) + 1)
     elif operation <= CONTRAST:
         value = _clamp(value * amount + tl.where(operation == CONTRAST, mean * (1.0 - amount), 0.0), 0.0, 1.0)
     elif operation == NOISE:
@@ -208,7 +210,7 @@ def _across_channels(red, green, blue, operation, amount):
 
 # Triton would otherwise compile again whenever one of these is 1 or a multiple of 16.
 _VARYING = """sample_step channel_step row_step column_step source_height source_width
-    height width groups blocks sums_step sweep start stop program_size row_size table_size waves border
+    height width groups blocks sums_step sweep start stop program_size row_size table_size waves
 """.split()  # noqa: SIM905
 
 
@@ -216,7 +218,7 @@ _VARYING = """sample_step channel_step row_step column_step source_height source
 def _pass(
     source, out, data, sums, sample_step: tl.int64, channel_step: tl.int64, row_step: tl.int64, column_step: tl.int64,
     source_height, source_width, height, width, groups, blocks,
-    sums_step, sweep, start, stop, program_size, row_size, table_size, waves, border, fill, white,
+    sums_step, sweep, start, stop, program_size, row_size, table_size, waves, fill, white,
     WARP: tl.constexpr, SUM: tl.constexpr, RGB: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     block, plane = tl.program_id(0) % blocks, tl.program_id(0) // blocks
@@ -231,7 +233,7 @@ def _pass(
         image = source + sample * sample_step + channel * channel_step
         red, green, blue = _warp(
             image, table + table_size, x, y, channel_step, row_step, column_step, source_height, source_width,
-            waves, border, fill, white, RGB,
+            waves, fill, white, RGB,
         )  # fmt: skip
     else:
         red = tl.load(target, real, 0.0)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch.utils.data import BatchSampler, RandomSampler, SequentialSampler
 
-from augreg.core.keys import Identity
+from augreg.core.keys import SampleKeys
 from augreg.core.rng import Ints, derive, digest
 from augreg.data.loading.epochs import Epochs, EpochSampler
 from augreg.data.loading.replay import Replay
@@ -51,7 +51,7 @@ class KeyedIndex(NamedTuple):
 
 class Request(NamedTuple):
     indexes: Ints | list[Any]  # a list if they are not all integers
-    keys: Identity | None  # None in evaluation, which draws nothing
+    keys: SampleKeys | None  # None in evaluation, which draws nothing
 
     @classmethod
     def of(cls, indexes: Request | list[Any]) -> Request:
@@ -61,7 +61,7 @@ class Request(NamedTuple):
         if not (len(indexes) and isinstance(indexes[0], KeyedIndex)):
             return cls(_as_integers(list(indexes)), None)
         plain, *columns = zip(*indexes, strict=True)
-        return cls(_as_integers(list(plain)), Identity(*np.array(columns, np.int64)))
+        return cls(_as_integers(list(plain)), SampleKeys(*np.array(columns, np.int64)))
 
 
 class KeyedBatches:
@@ -143,7 +143,7 @@ class KeyedBatches:
         epochs, zeros = np.full(min(size, len(order)), epoch), np.zeros(min(size, len(order)), np.int64)
         for start in range(skip * size, len(self.batches) * size, size):
             ids = order[start : start + size]
-            yield Request(ids, Identity(ids, epochs[: len(ids)], zeros[: len(ids)]) if train else None)
+            yield Request(ids, SampleKeys(ids, epochs[: len(ids)], zeros[: len(ids)]) if train else None)
 
     def _sampled(self, epoch: int, skip: int) -> Iterator[Request]:
         seen: dict[int, int] = collections.defaultdict(int)
@@ -161,7 +161,7 @@ class KeyedBatches:
                 for one in ids.tolist():
                     occurrences.append(seen[one])
                     seen[one] += 1
-                keys = Identity(ids, np.full(len(ids), epoch), np.array(occurrences, np.int64))
+                keys = SampleKeys(ids, np.full(len(ids), epoch), np.array(occurrences, np.int64))
             if number >= skip:
                 yield Request(indexes, keys)
                 self.epochs.listen()

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils.data import Subset
 
-from augreg.core.keys import Identity
+from augreg.core.keys import SampleKeys
 from augreg.core.rng import Ints
 from augreg.core.threads import parallel_for
 from augreg.data.datasets.arrays import ArrayDataset
@@ -21,7 +21,7 @@ from augreg.engine.samples import Parts
 @dataclass(slots=True)
 class Fetched:
     samples: list[Any] | Parts
-    identity: Identity | None
+    identity: SampleKeys | None
 
 
 @dataclass(slots=True)
@@ -90,5 +90,5 @@ def gather(samples: Fetched | list[Any]) -> Fetched:
         return Fetched(samples, None)
     ids, epochs = np.array([(item.position, item.epoch) for item in samples]).T
     return Fetched(
-        [item.sample for item in samples], Identity(ids, epochs, 0 * ids, origin=samples[0].origin)
+        [item.sample for item in samples], SampleKeys(ids, epochs, 0 * ids, origin=samples[0].origin)
     )

@@ -275,8 +275,8 @@ def _check_classes(pipeline: Pipeline, dataset: Any) -> None:
 
 
 def _check_options(pipeline: Pipeline, views: int, device: torch.device | None) -> None:
-    changer = pipeline.recipe.mixer or (pipeline.guard and pipeline.guard.relabel and "relabel=True")
+    changer = pipeline.route.program.mixer or (pipeline.guard and pipeline.guard.relabel and "relabel=True")
     if views > 1 and changer:
         raise ValueError(f"the views of a sample share one target, and {changer} would give each its own")
-    if device is not None and pipeline.recipe.foreign:
+    if device is not None and pipeline.route.program.external:
         raise ValueError("Albumentations runs on the CPU only, so leave device= out")

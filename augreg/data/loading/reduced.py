@@ -2,34 +2,38 @@
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Any, NamedTuple
+import functools
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
+from augreg.backends.sampling import least_shrink
 from augreg.core.threads import parallel_for
 from augreg.io.images import image_size, read_reduced
-from augreg.ops import plan
 from augreg.ops.batch import Batch, as_batch
-from augreg.ops.plan import Pass, Plan, Sizes
+from augreg.ops.plan import Plan
+from augreg.ops.stages import Sizes
+from augreg.steps.base import affine
 
 
-class Unread(NamedTuple):
+@dataclass
+class Unread:
+    """Image files as the route's `Source`."""
+
     paths: list[str]
     mode: str
 
+    @functools.cached_property
     def sizes(self) -> Sizes:
         return np.array([image_size(path) for path in self.paths], np.int64)
 
-    def read(self, drawn: Plan | None) -> tuple[Batch, Plan | None]:
-        """The images, each as small as its draws allow, and the plan changed to suit. No plan reads them whole."""
-        first = drawn.stages[0] if drawn else None
+    def read(self, plan: Plan | None) -> tuple[Batch, Plan | None]:
+        """The images, each as small as its draws allow, and the plan changed to suit. With no plan, they are whole."""
         factors = np.ones(len(self.paths), np.int64)
-        if isinstance(first, Pass) and first.warp:
-            # The narrower filter radius is how far the warp shrinks at least, so this loses no detail.
-            shrink = first.warp.geometry[:, plan.RADIUS_X : plan.PATH].min(1)
-            factors = 2 ** np.log2(shrink).astype(np.int64).clip(0, 3)
+        if plan is not None:
+            factors = 2 ** np.log2(least_shrink(plan.warps[0])).astype(np.int64).clip(0, 3)
         results: list[Any] = [None] * len(self.paths)
 
         def work(n: int) -> None:
@@ -37,13 +41,9 @@ class Unread(NamedTuple):
 
         parallel_for(work, range(len(results)), torch.get_num_threads())
         batch = as_batch([result.pixels for result in results], in_loader=True)
-        if not (drawn and isinstance(first, Pass) and first.warp):
-            return batch, drawn
-        factor = np.array([[result.factor] for result in results], np.float64)
-        geometry = first.warp.geometry.astype(np.float64)
-        for columns, offset in ((slice(0, 3), 1), (slice(3, 6), 0)):
-            start = np.array([[result.offset[offset]] for result in results]) + 0.5 - factor / 2
-            geometry[:, columns] = (geometry[:, columns] + start * geometry[:, 6:9]) / factor
-        geometry[:, plan.RADIUS_X : plan.PATH] /= factor
-        first = first._replace(warp=first.warp._replace(geometry=geometry.astype(np.float32)))
-        return batch, dataclasses.replace(drawn, stages=(first, *drawn.stages[1:]))
+        if plan is None:
+            return batch, None
+        factor, top, left = np.array([(result.factor, *result.offset) for result in results], np.float64).T
+        to_source = affine(len(factor), xx=factor, yy=factor, x=-left, y=-top)
+        first = plan.warps[0].from_stored(to_source, batch.sizes, factor)
+        return batch, plan.with_stages([first, *plan.stages[1:]])

@@ -1,9 +1,7 @@
 """Which wrong labels a pipeline would give, by the audit's findings."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +9,8 @@ from augreg.guard import poses
 from augreg.lab.auditing.verdicts import ClassFindings, Verdict
 from augreg.lab.auditing.views import ANGLE_STEP, POSE_VIEWS, View
 from augreg.pipeline import Pipeline
-from augreg.steps import Albumentations, LabelNoise
+from augreg.planning.reflection import mirrorings
+from augreg.steps import LabelNoise
 
 NEAR_POSE = 30  # degrees within which a sample counts as being in a pose, as for a guard by default
 _DRAWS, _DRAWS_AT_RISK = 1_000, 20_000  # per class; the second sees a chance of 1 in 5,000 nearly always
@@ -44,7 +43,7 @@ def check_pipeline(
     # Label noise is wrong on purpose.
     steps = tuple(step for step in pipeline.steps if not isinstance(step, LabelNoise))
     pipeline = Pipeline.from_spec(replace(pipeline.spec, steps=steps))
-    hidden_turns = any(isinstance(step, Albumentations) and step.turns for step in _nested(steps))
+    hidden_turns = bool(pipeline.route.program.first(lambda t: t.is_external and t.changes_orientation))
     rules = pipeline.guard and pipeline.guard.bind(names)
     wrong, unrecognized, unjudged, opaque = [], {}, [], []
     for label, found in enumerate(findings):
@@ -91,7 +90,7 @@ def _outcomes(
         labels = np.full(len(ids), label)
         blanks = np.broadcast_to(np.uint8(0), (len(ids), *size, 1))
         plan = pipeline.plan(blanks, labels, ids=ids, epoch=label)
-        matrices = plan.orientation
+        matrices = mirrorings(plan) @ plan.orientations
         nearest, off = poses.nearest(matrices)
         radians = np.arctan2(matrices[:, 0, 1] - matrices[:, 1, 0], matrices[:, 0, 0] + matrices[:, 1, 1])
         degrees = np.rint(np.degrees(radians) / ANGLE_STEP).astype(int) * ANGLE_STEP % 360
@@ -105,9 +104,3 @@ def _outcomes(
                 count
             )
     return outcomes
-
-
-def _nested(steps: Iterable[Any]) -> Iterator[Any]:
-    for step in steps:
-        yield step
-        yield from _nested(getattr(step, "steps", ()))

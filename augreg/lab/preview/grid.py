@@ -9,20 +9,28 @@ from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
 from augreg.lab.preview.variants import Cell
-from augreg.ops.plan import Verdict
+from augreg.ops.plan import GuardOutcome
 
 _SIDE, _INSET, _GAP, _MARGIN, _GUTTER = 168, 58, 12, 24, 20
 _LINE, _MOST_LINES, _HEADER, _BADGE = 16, 6, 30, 22
 _INK, _MUTED, _RULE = "#1c2330", "#5b6472", "#c5cad3"
 _NOISY_LABEL = ("#7c3aed", "wrong label", "label noise changed the label")
 _MARKS = {
-    Verdict.REDRAWN: (
+    GuardOutcome.REDRAWN: (
         "#c2410c",
         "blocked, redrawn",
         "the guard refused the flip or turn in the inset, and drew again",
     ),
-    Verdict.BLOCKED: ("#991b1b", "blocked", "the guard refused every draw, so flips and turns were left out"),
-    Verdict.RELABELED: ("#0b7a62", "relabeled", "the guard allowed the flip or turn, and changed the label"),
+    GuardOutcome.BLOCKED: (
+        "#991b1b",
+        "blocked",
+        "the guard refused every draw, so flips and turns were left out",
+    ),
+    GuardOutcome.RELABELED: (
+        "#0b7a62",
+        "relabeled",
+        "the guard allowed the flip or turn, and changed the label",
+    ),
 }
 
 

@@ -14,7 +14,7 @@ from augreg.engine.spec import PipelineSpec
 from augreg.guard import Guard, glyphs
 from augreg.io.images.pil import to_mode
 from augreg.lab.preview.originals import Original, Originals
-from augreg.ops.plan import Plan, Verdict
+from augreg.ops.plan import GuardOutcome, Plan
 from augreg.pipeline import Pipeline
 from augreg.steps.base import Step
 
@@ -25,7 +25,7 @@ _SMALL_IMAGE = 64
 class Cell(NamedTuple):
     image: Image.Image
     caption: list[str]
-    verdict: Verdict = Verdict.FREE
+    verdict: GuardOutcome = GuardOutcome.FREE
     new_label: str | None = None  # from the guard or from label noise
     refused: Image.Image | None = None  # what the guard's first draw would have given
 
@@ -88,17 +88,17 @@ def rows_of(pipeline: Pipeline, originals: list[Original], variants: int) -> lis
     rows = [[Cell(_shown(upright([original.pixels])[0]), [original.name])] for original in originals]
     # Mixing needs a batch. Without it, images of different sizes need not agree on an output size.
     everyone = list(range(len(originals)))
-    batches = [everyone] if pipeline.recipe.mixer else [[row] for row in everyone]
+    batches = [everyone] if pipeline.route.program.mixer else [[row] for row in everyone]
     for epoch, ids in itertools.product(range(variants), batches):
         images, labels = [originals[row].pixels for row in ids], [originals[row].label for row in ids]
         plan = pipeline.plan(images, labels, ids, epoch)
         outputs = _denormalized(pipeline(images, labels, ids, epoch)[0], pipeline)
-        blocked = np.isin(plan.verdicts, (Verdict.REDRAWN, Verdict.BLOCKED))
+        blocked = np.isin(plan.outcomes, (GuardOutcome.REDRAWN, GuardOutcome.BLOCKED))
         drawn = (
             _denormalized(unguarded(images, labels, ids, epoch)[0], pipeline) if blocked.any() else outputs
         )
         for at, row in enumerate(ids):
-            verdict, new_label = Verdict(plan.verdicts[at]), _new_label(plan, at, labels[at])
+            verdict, new_label = GuardOutcome(plan.outcomes[at]), _new_label(plan, at, labels[at])
             refused = _shown(drawn[at]) if blocked[at] else None
             # A plan names a mixing partner by its place in the batch.
             caption = [
@@ -113,8 +113,8 @@ def _channels_needed(step: Step) -> int:
 
 
 def _new_label(plan: Plan, at: int, label: int) -> str | None:
-    changed = plan.labels is not None and plan.labels[at] != label
-    return plan.classes[plan.labels[at]] if changed and plan.classes and plan.labels is not None else None
+    labels, names = plan.labels, plan.drawn.class_names
+    return names[labels[at]] if names and labels is not None and labels[at] != label else None
 
 
 def _denormalized(images: torch.Tensor, pipeline: Pipeline) -> torch.Tensor:

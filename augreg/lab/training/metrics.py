@@ -51,7 +51,7 @@ class Scores:
 
 def make_loader(dataset: Any, pipeline: Pipeline, device: torch.device, **arguments: Any) -> DataLoader:
     """A loader that augments on `device`, unless a step runs only on the CPU."""
-    on_device = device.type != "cpu" and not pipeline.recipe.foreign
+    on_device = device.type != "cpu" and not pipeline.route.program.external
     return DataLoader(dataset, pipeline, device=device if on_device else None, **arguments)
 
 

@@ -1,60 +1,78 @@
-"""Compose a run of geometric draws into one warp, and decide how each sample of it must be filtered."""
+"""Lower a warp for the kernels: invert each sample's matrix, and decide how it must be filtered."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from augreg.backends import opcodes
+from augreg.backends.opcodes import Table
 from augreg.core.jit import inlined, kernel
-from augreg.core.rng import Floats
-from augreg.ops import plan
-from augreg.ops.plan import Matrices, Sizes, Warp
-from augreg.steps.base import Move, Ripple, affine
+from augreg.core.rng import Ints
+from augreg.ops.stages import Pass, Sizes, Warp
+
+# A geometry row has the 3×3 map from an output pixel's (column, row, 1) to the source's, and then:
+RADIUS_X, RADIUS_Y = 9, 10  # of the triangle filter, in source pixels; 1 is plain bilinear
+PATH = 11  # the cheapest way to compute it
+BORDER = 12
+COLUMNS = 13
+COPY, RESIZE, BILINEAR, FILTERED = range(4)
+
+_NOT_REDUCED = np.zeros(0)
 
 
-def to_warp(motions: Sequence[Move | Ripple], source: Sizes, border: int, fill: float) -> Warp:
-    count, sizes = len(source), source
-    first, *later = [motion.matrices for motion in motions if isinstance(motion, Move)] or [affine(count)]
-    product, waves = first.transpose(1, 2, 0).copy(), np.empty((count, 0, 5))
-    for matrices in later:
-        _multiply(np.ascontiguousarray(matrices.transpose(1, 2, 0)), product)
-    for motion in motions:
-        if isinstance(motion, Ripple):
-            waves = np.concatenate([waves, motion.waves], axis=1)
-            continue
-        sizes = motion.sizes
-        if waves.size:
-            waves = _carry(waves, motion.matrices)
-    if waves.size:
-        waves[..., 2] -= (waves[..., :2] * (sizes[:, None, ::-1] - 1) / 2).sum(2)
-    geometry = np.empty((count, 12), np.float32)
-    table = waves.astype(np.float32, order="C")
-    if not _resolve(product, table, source, sizes, geometry):
+class LoweredWarp(NamedTuple):
+    """Each wave (kx, ky, phase, ax, ay) first moves an output pixel p by (ax, ay)·cos(2π(k·p + phase))."""
+
+    geometry: Table
+    waves: Table  # (N, count, 5)
+    sizes: Sizes
+    fill: float
+
+    def take(self, rows: slice | Ints) -> LoweredWarp:
+        return LoweredWarp(self.geometry[rows], self.waves[rows], self.sizes[rows], self.fill)
+
+
+class LoweredPass(NamedTuple):
+    warp: LoweredWarp | None
+    code: NDArray[np.int32]
+    table: Table
+
+    def take(self, rows: slice) -> LoweredPass:
+        return LoweredPass(self.warp and self.warp.take(rows), self.code, self.table[rows])
+
+
+def lower_pass(item: Pass, count: int) -> LoweredPass:
+    return LoweredPass(item.warp and lower_warp(item.warp), *opcodes.pack(item.effects, count))
+
+
+def lower_warp(warp: Warp) -> LoweredWarp:
+    if warp.interpolation != "bilinear" or len(warp.fill) > 1:
+        raise NotImplementedError("other interpolations, and a fill for each channel")
+    waves = warp.waves.astype(np.float32, order="C")
+    if waves.size:  # from the center to pixel indexes
+        waves[..., 2] = warp.waves[..., 2] - (warp.waves[..., :2] * (warp.sizes[:, None, ::-1] - 1) / 2).sum(
+            2
+        )
+    geometry = np.empty((len(waves), COLUMNS), np.float32)
+    geometry[:, BORDER] = warp.borders
+    matrices, sources, sizes = map(
+        np.ascontiguousarray, (warp.matrices.transpose(1, 2, 0), warp.source_sizes, warp.sizes)
+    )
+    reductions = _NOT_REDUCED if warp.reductions is None else np.ascontiguousarray(warp.reductions)
+    if not _resolve(matrices, waves, sources, sizes, reductions, geometry):
         raise ValueError(
             "the geometric steps together flatten the image to a line, or give a matrix that is not finite"
         )
-    return Warp(geometry, table, sizes, border, fill)
+    return LoweredWarp(geometry, waves, sizes, warp.fill[0])
 
 
-@kernel
-def _multiply(left: Any, product: Any) -> None:
-    """product = left @ product, each (3, 3, N). NumPy's matmul takes ten times as long over many small matrices."""
-    for j in range(3):
-        for n in range(product.shape[2]):
-            x, y, z = product[0, j, n], product[1, j, n], product[2, j, n]
-            for i in range(3):
-                product[i, j, n] = left[i, 0, n] * x + left[i, 1, n] * y + left[i, 2, n] * z
-
-
-def _carry(waves: Floats, matrices: Matrices) -> Floats:
-    """The same bends, seen after a later move. A perspective is taken as it is at the center."""
-    a, b, x, c, d, y = matrices[:, :2].reshape(-1, 6).T[..., None]
-    kx, ky, phase, ax, ay = np.moveaxis(waves, 2, 0)
-    kx, ky = (d * kx - c * ky) / (a * d - b * c), (a * ky - b * kx) / (a * d - b * c)
-    return np.stack([kx, ky, phase - kx * x - ky * y, a * ax + b * ay, c * ax + d * ay], axis=2)
+def least_shrink(warp: Warp) -> Table:
+    """By how much each source may be reduced before the warp, with no loss of detail."""
+    return lower_warp(warp).geometry[:, RADIUS_X:PATH].min(1)
 
 
 @inlined
@@ -65,7 +83,7 @@ def _snap(value: float, tolerance: float) -> float:
 
 
 @kernel
-def _resolve(matrices: Any, waves: Any, sources: Any, sizes: Any, geometry: Any) -> bool:
+def _resolve(matrices: Any, waves: Any, sources: Any, sizes: Any, reductions: Any, geometry: Any) -> bool:
     """Invert each map into pixel indexes, and choose its filter and path. False if one has no inverse."""
     for n in range(len(geometry)):
         m, row = matrices[:, :, n], geometry[n]
@@ -119,19 +137,18 @@ def _resolve(matrices: Any, waves: Any, sources: Any, sizes: Any, geometry: Any)
             and c == np.rint(c)
             and f == np.rint(f)
         ):
-            path = plan.COPY
+            path = COPY
         elif upright:
-            path = plan.RESIZE
+            path = RESIZE
         else:
-            path = (
-                plan.FILTERED if max(shrink_x, shrink_y) > (1.0001 if sideways else 1.9999) else plan.BILINEAR
-            )
+            shrink = max(shrink_x, shrink_y) * (reductions[n] if len(reductions) else 1.0)
+            path = FILTERED if shrink > (1.0001 if sideways else 1.9999) else BILINEAR
         # An image shrunk to a speck would otherwise make every output pixel read the whole source.
         widest = 16 * max(max(sources[n, 0], sources[n, 1]) / min(sizes[n, 0], sizes[n, 1]), 1.0)
-        widest = widest if path in (plan.RESIZE, plan.FILTERED) else 1.0
-        row[plan.RADIUS_X], row[plan.RADIUS_Y] = (
+        widest = widest if path in (RESIZE, FILTERED) else 1.0
+        row[RADIUS_X], row[RADIUS_Y] = (
             min(max(shrink_x, 1.0), widest),
             min(max(shrink_y, 1.0), widest),
         )
-        row[plan.PATH] = path
+        row[PATH] = path
     return True

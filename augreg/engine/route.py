@@ -1,0 +1,163 @@
+"""The one route from samples to a batch. Direct calls, `collate` and the loader all take it.
+
+`prepare` does what needs the host: it checks, plans, decodes and runs external steps. `finish` does the rest,
+in the same process or in another, and on the device that the pixels are on by then.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch.utils.data import get_worker_info
+
+from augreg import backends
+from augreg.backends import external
+from augreg.core.keys import Counter, SampleKeys, numbered
+from augreg.engine.lookahead import Lookahead
+from augreg.engine.spec import DTYPES, PipelineSpec
+from augreg.ops.batch import Batch, as_batch, as_clips
+from augreg.ops.plan import Classes, Plan, Samples
+from augreg.ops.stages import BORDERS, External, Sizes
+from augreg.planning.layout import Sampling
+from augreg.planning.program import Program
+from augreg.targets.base import Follower, Read
+from augreg.targets.labels import Labels
+
+
+class Source(Protocol):
+    """Images whose sizes are known before they are read, so that the plan can say how much of them is needed."""
+
+    @property
+    def sizes(self) -> Sizes: ...
+
+    def read(self, plan: Plan | None) -> tuple[Batch, Plan | None]:
+        """The pixels, and the plan for them as they were read. With no plan, they are read whole."""
+
+
+class Prepared(NamedTuple):
+    batch: Batch
+    to_run: Plan  # what is left to do to `batch`
+    plan: Plan  # all that happens to the samples, which the targets follow
+    targets: Any  # `Read.values`, or None
+
+
+class Route:
+    def __init__(self, spec: PipelineSpec, backend: str | None, counter: Counter) -> None:
+        assert spec.seed is not None and not isinstance(spec.classes, int)
+        fill = spec.fill if isinstance(spec.fill, tuple) else (spec.fill,)
+        sampling = Sampling(BORDERS.index(spec.border), fill, spec.interpolation)
+        self.program = Program(spec.steps, spec.classes, spec.guard, spec.seed, sampling)
+        if self.program.external and backend == "torch":
+            raise ValueError("Albumentations runs on the CPU only, so it can't be used with backend='torch'")
+        self.target: Follower = Labels(self.program)
+        self.backend, self.clips, self.counter = backend, spec.clips, counter
+        self._output = backends.Output(DTYPES[spec.dtype], spec.channels_last)
+        self._lookahead = Lookahead(self.program)
+
+    def as_batch(self, images: Any, in_loader: bool = False) -> Batch:
+        return (as_clips if self.clips else as_batch)(images, in_loader)
+
+    def prepare(
+        self, images: Batch | Source, targets: Any, keys: SampleKeys | None, plan: Plan | None = None
+    ) -> Prepared:
+        """`plan` is this batch's slice of a plan that was drawn ahead with the same keys, if there is one."""
+        program, sizes = self.program, images.sizes
+        read = self.read_targets(targets, sizes, isinstance(images, Batch) and images.single)
+        if program.external and len(sizes):
+            batch = images if isinstance(images, Batch) else images.read(None)[0]
+            return self._through_external_steps(batch, read, self._samples(sizes, read.classes, keys))
+        if isinstance(images, Batch) and not len(sizes):
+            plan = self._plan_for_shape(images, read)
+        elif plan is None and keys is None and self._lookahead.serves(sizes):
+            plan = self._lookahead.plan(sizes, *self.counter.take(len(sizes)))
+        elif plan is None:
+            plan = program.plan(self._samples(sizes, read.classes, keys))
+        batch, to_run = (images, plan) if isinstance(images, Batch) else images.read(plan)
+        program.check(batch)
+        return Prepared(batch, plan if to_run is None else to_run, plan, read.values)
+
+    def finish(self, prepared: Prepared, shared: bool = False) -> tuple[torch.Tensor, Any]:
+        """The images and targets. In a worker, `shared` builds the images where the loader's process can read them."""
+        batch, to_run, plan, targets = prepared
+        output = self._output._replace(shared=True) if shared and get_worker_info() else self._output
+        if len(batch.sizes):
+            images = backends.render(self._backend_for(batch), to_run, batch, output)
+        else:
+            size = plan.drawn.sizes[0].tolist()
+            images = torch.empty((0, batch.channels, *size), dtype=output.dtype, device=batch.device or "cpu")
+        if targets is not None:
+            targets = self.target.follow(targets, plan, batch.single, images.device)
+        if self.clips:
+            images = images.unflatten(0, (len(batch.sizes), batch.frames))
+        return images[0] if batch.single else images, targets
+
+    def read_targets(self, targets: Any, sizes: Sizes, single: bool = False) -> Read:
+        if targets is not None:
+            return self.target.read(targets, sizes, single)
+        if self.target.needed_by:
+            raise ValueError(
+                f"{self.target.needed_by} needs labels, and there are none. Call pipeline(images, labels), or give "
+                "the pipeline to ar.DataLoader: a data set's transform= never sees the label"
+            )
+        return Read(None)
+
+    def plan(
+        self,
+        sizes: Sizes,
+        classes: Classes | None,
+        keys: SampleKeys | None,
+        batch_sizes: Sequence[int] | None = None,
+    ) -> Plan:
+        """For one batch, or for several in a row. With no `keys`, it is the next call's, and uses up no draws."""
+        samples = self._samples(
+            sizes, classes, keys or numbered(*self.counter.take(0), len(sizes)), keys is None
+        )
+        return self.program.plan(samples._replace(batch_sizes=batch_sizes))
+
+    def _plan_for_shape(self, empty: Batch, read: Read) -> Plan:
+        """An empty slice of a plan for one image, which knows the size that a full batch would have."""
+        zero = np.zeros(1, np.int64)
+        classes = read.classes and (Classes(zero) if read.classes.rows is None else read.classes)
+        return self.plan(np.array([empty.stacks[0].shape[2:]]), classes, SampleKeys(zero, zero, zero))[:0]
+
+    def _samples(
+        self, sizes: Sizes, classes: Classes | None, keys: SampleKeys | None, counted: bool = False
+    ) -> Samples:
+        program = self.program
+        if program.needs_ids and (keys is None or keys.origin):
+            raise ValueError(
+                f"{program.needs_ids} gives a sample the same wrong label in every epoch, so it needs ids. "
+                "Pass ids= and epoch=, or use ar.DataLoader with a data set that has indexes"
+            )
+        if program.needs_epoch and (keys is None or counted):
+            raise ValueError(
+                f"{program.needs_epoch} has epochs=, so it needs to know the epoch. "
+                "Pass ids= and epoch=, or use ar.DataLoader"
+            )
+        keys = keys or numbered(*self.counter.take(len(sizes)), len(sizes))
+        return Samples(keys.hashed(program.seed), sizes, classes, keys.ids, keys.epochs)
+
+    def _through_external_steps(self, batch: Batch, read: Read, samples: Samples) -> Prepared:
+        """Run up to the last external step. What follows one can be planned once it has shown its output's sizes."""
+        self._backend_for(batch)
+        self.program.check(batch)
+        known: list[Sizes] = []
+        while True:
+            plan = self.program.plan(samples, known)
+            cuts = [at + 1 for at, stage in enumerate(plan.stages) if isinstance(stage, External)]
+            *before, last = plan.stages[[0, *cuts][len(known)] :]
+            if not isinstance(last, External):
+                return Prepared(batch, plan.with_stages([*before, last]), plan, read.values)
+            batch = external.run(before, last, batch)
+            known.append(batch.sizes)
+            self.program.check_channels(batch.channels, segment=len(known))
+
+    def _backend_for(self, batch: Batch) -> backends.Backend:
+        device = batch.device
+        if device is not None and (self.backend == "cpu" or self.program.external):
+            what = "Albumentations" if self.program.external else "backend='cpu'"
+            raise ValueError(f"{what} runs on the CPU only, and the images are on {device}")
+        return backends.load(self.backend or ("cpu" if device is None else "torch"))

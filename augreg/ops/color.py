@@ -1,0 +1,108 @@
+"""Operations on color and tone. All but `normalize` take values in 0..1, and keep them there."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from augreg.ops.operation import operation, per_channel
+
+LUMA = (0.299, 0.587, 0.114)
+FLAT = 1e-3  # autocontrast leaves a narrower range alone, because that is rounding error
+
+
+def luma(images: Tensor) -> Tensor:
+    """The luma of RGB, and the mean of any other number of channels."""
+    if images.shape[2] != 3:
+        return images.mean(2, keepdim=True)
+    red, green, blue = images.split(1, dim=2)
+    return red * LUMA[0] + green * LUMA[1] + blue * LUMA[2]
+
+
+@operation(arrays=("scale", "offset"))
+def normalize(images: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
+    return images * per_channel(scale) + per_channel(offset)
+
+
+@operation(needs_unit_range=True)
+def brightness(images: Tensor, factor: Tensor) -> Tensor:
+    return (images * factor).clamp(0, 1)
+
+
+@operation(needs_unit_range=True)
+def contrast(images: Tensor, factor: Tensor) -> Tensor:
+    mean = luma(images).mean((1, 2, 3, 4), keepdim=True)
+    return (images * factor + mean * (1 - factor)).clamp(0, 1)
+
+
+@operation(needs_unit_range=True, needs_rgb=True)
+def saturation(images: Tensor, factor: Tensor) -> Tensor:
+    if images.shape[2] == 1:
+        return images
+    return (images * factor + luma(images) * (1 - factor)).clamp(0, 1)
+
+
+@operation(needs_unit_range=True, needs_rgb=True)
+def hue(images: Tensor, shift: Tensor) -> Tensor:
+    """`shift` is a fraction of the color wheel."""
+    if images.shape[2] == 1:
+        return images
+    images = images.clamp(0, 1)
+    red, green, blue = images.split(1, dim=2)
+    most = images.amax(2, keepdim=True)
+    chroma = most - images.amin(2, keepdim=True)
+    other = torch.where(green >= most, blue - red + 2 * chroma, red - green + 4 * chroma)
+    sixths = torch.where(red >= most, green - blue, other) / chroma.clamp(min=1e-12) + 6 * shift
+    sixths = torch.cat([sixths + 5, sixths + 3, sixths + 1], dim=2) % 6
+    return most - chroma * torch.minimum(sixths, 4 - sixths).clamp(0, 1)
+
+
+@operation(needs_unit_range=True)
+def solarize(images: Tensor, threshold: Tensor) -> Tensor:
+    images = images.clamp(0, 1)
+    return torch.where(images >= threshold, 1 - images, images)
+
+
+@operation(needs_unit_range=True)
+def posterize(images: Tensor, spacing: Tensor) -> Tensor:
+    """`spacing` is the distance between the levels that remain, out of 255."""
+    return ((images.clamp(0, 1) * 255 + 0.5) / spacing).floor() * spacing / 255
+
+
+@operation(arrays=("matrix",), needs_unit_range=True, needs_rgb=True)
+def color_matrix(images: Tensor, matrix: Tensor) -> Tensor:
+    """Any affine map of RGB. `matrix` is (n, 3, 4), with the offsets last. A gray image gets the result's luma."""
+    rgb = images.expand(-1, -1, 3, -1, -1)
+    result = per_channel(matrix[..., 3])
+    for channel in range(3):  # not a matmul, which autocast or TF32 would round
+        result = result + rgb[:, :, channel : channel + 1] * per_channel(matrix[..., channel])
+    result = result.clamp(0, 1)
+    return result if images.shape[2] == 3 else luma(result)
+
+
+@operation(arrays=("table",), needs_unit_range=True)
+def lookup_table(images: Tensor, table: Tensor) -> Tensor:
+    """Any tone curve. `table` is (n, K): the results at K ≥ 2 evenly spaced values, with straight lines between."""
+    last = table.shape[1] - 1
+    place = images.nan_to_num().clamp(0, 1).flatten(1) * last
+    below = place.long().clamp(max=last - 1)
+    return torch.lerp(table.gather(1, below), table.gather(1, below + 1), place - below).view(images.shape)
+
+
+@operation("filter", needs_unit_range=True)
+def autocontrast(images: Tensor) -> Tensor:
+    images = images.clamp(0, 1)
+    low, high = images.amin((1, 3, 4), keepdim=True), images.amax((1, 3, 4), keepdim=True)
+    return torch.where(high - low < FLAT, images, (images - low) / (high - low))
+
+
+@operation("filter", needs_unit_range=True)
+def equalize(images: Tensor) -> Tensor:
+    """Pillow's rule, on 256 levels."""
+    by_channel = images.transpose(1, 2)
+    levels = (by_channel.nan_to_num().clamp(0, 1) * 255 + 0.5).long().flatten(2)
+    counts = levels.new_zeros((*levels.shape[:2], 256)).scatter_add_(2, levels, torch.ones_like(levels))
+    step = (levels.shape[2] - counts.gather(2, levels.amax(2, keepdim=True))) // 255
+    table = ((counts.cumsum(2) - counts + step // 2) // step.clamp(min=1)).clamp(max=255)
+    levels = torch.where(step > 0, table.gather(2, levels), levels)
+    return levels.view(by_channel.shape).transpose(1, 2).float() / 255

@@ -1,0 +1,75 @@
+"""Operations that add noise or hide pixels.
+
+All back ends give the same noise. A value's index in its (T, C, H, W) sample and the sample's two keys are hashed
+to 32 bits. One bit is a sign, and the other 31 are a tail probability p, which a polynomial in √(−log₂ p) turns
+into a Gaussian quantile.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from augreg.ops.operation import operation
+
+# Odd multipliers as signed 32-bit numbers. The last two are those of Chris Wellons's "lowbias32" hash.
+SPREAD, MULTIPLY_1, MULTIPLY_2 = -0x61C88647, 0x7FEB352D, -0x7B935975
+
+# Minimax fits, highest power first. Together they are within 0.001 of the true quantile, out to 6.3σ.
+LOG2_MANTISSA = (-0.0816176385, 0.645153701, -2.12070131, 4.07011747, -2.51286459)
+QUANTILE = (-0.000229935293, 0.00535307592, -0.0515931621, 0.267789334, -0.820843101, 2.74432087, -2.14435077)
+
+
+def _shift(bits: Tensor, by: int) -> Tensor:
+    """A logical right shift, which torch lacks."""
+    return (bits >> by) & ((1 << (32 - by)) - 1)
+
+
+def random_bits(shape: Sequence[int], key_1: Tensor, key_2: Tensor) -> Tensor:
+    """32 bits for each sample and each value of `shape`."""
+    index = torch.arange(math.prod(shape), dtype=torch.int32, device=key_1.device).view(*shape)
+    x = index + key_1.int() * SPREAD
+    x = (x ^ _shift(x, 16)) * MULTIPLY_1 + key_2.int() * SPREAD
+    x = (x ^ _shift(x, 15)) * MULTIPLY_2
+    return x ^ _shift(x, 16)
+
+
+def _polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+    return functools.reduce(
+        lambda total, term: total * x + term, coefficients[2:], coefficients[0] * x + coefficients[1]
+    )
+
+
+def standard_normal(bits: Tensor) -> Tensor:
+    tail = (_shift(bits, 1) | 1).float().view(torch.int32)
+    mantissa = ((tail & 0x7FFFFF) | 0x3F800000).view(torch.float32)
+    depth = (159 - (tail >> 23)).float() - _polynomial(mantissa, LOG2_MANTISSA)
+    return (_polynomial(depth.sqrt(), QUANTILE).view(torch.int32) ^ (bits << 31)).view(torch.float32)
+
+
+def inside_box(images: Tensor, left: Tensor, top: Tensor, right: Tensor, bottom: Tensor) -> Tensor:
+    height, width = images.shape[-2:]
+    x, y = torch.arange(width, device=images.device), torch.arange(height, device=images.device)[:, None]
+    return ((x >= left) & (x < right)) & ((y >= top) & (y < bottom))
+
+
+@operation()
+def gaussian_noise(images: Tensor, key_1: Tensor, key_2: Tensor, std: Tensor, clip: Tensor) -> Tensor:
+    images = images + standard_normal(random_bits(images.shape[1:], key_1, key_2)) * std
+    return torch.where(clip != 0, images.clamp(0, 1), images)
+
+
+@operation()
+def salt_and_pepper(images: Tensor, key_1: Tensor, key_2: Tensor, amount: Tensor) -> Tensor:
+    _, frames, _, height, width = images.shape
+    bits = random_bits((frames, 1, height, width), key_1, key_2)
+    return torch.where(_shift(bits, 8) < amount * 2**24, (bits & 1).float(), images)
+
+
+@operation()
+def erase(images: Tensor, left: Tensor, top: Tensor, right: Tensor, bottom: Tensor, value: Tensor) -> Tensor:
+    return torch.where(inside_box(images, left, top, right, bottom), value, images)

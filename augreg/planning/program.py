@@ -1,0 +1,149 @@
+"""A pipeline's steps, compiled once: all that never changes between batches."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+
+from augreg.core.rng import Stream, derive, digest
+from augreg.guard import Guard
+from augreg.ops.batch import Batch
+from augreg.ops.plan import Classes, Drawn, Plan, Samples
+from augreg.ops.stages import REFLECT, Bools, Sizes
+from augreg.planning import guarding, reflection
+from augreg.planning.draws import DrawHistory, draw_all
+from augreg.planning.layout import Filled, Sampling, lay_out
+from augreg.planning.slots import Slot, check_order, flatten
+from augreg.steps import registry
+from augreg.steps.base import Step, Traits
+
+
+class Program:
+    """Attributes such as `mixer` hold the name of the first step with a trait, for messages, or else None."""
+
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        class_names: tuple[str, ...] | None,
+        guard: Guard | None,
+        seed: int,
+        sampling: Sampling,
+    ) -> None:
+        self.slots = flatten(steps)
+        check_order(self.slots, guard is not None)
+        self.class_names, self.guard, self.seed, self.sampling = class_names, guard, seed, sampling
+        self.rules = guard.bind(class_names) if guard else None
+        self._segments = lay_out(self.slots, sampling)
+        self._channel_needs = _channel_needs(self.slots, len(sampling.fill))
+        self._image_checks = [slot.traits.check_images for slot in self.slots if slot.traits.check_images]
+        self._label_noise = [
+            (slot.traits.corrupt_labels, slot.stream) for slot in self.slots if slot.traits.corrupt_labels
+        ]
+        self.smoothings = [slot.traits.smooth_labels for slot in self.slots if slot.traits.smooth_labels]
+        for slot in self.slots:
+            if slot.traits.check_classes:
+                slot.traits.check_classes(class_names)
+
+        self.mixer = self.first(lambda traits: traits.mixes_samples)
+        self.external = self.first(lambda traits: traits.is_external)
+        self.needs_ids = self.first(lambda traits: traits.corrupt_labels)
+        self.needs_epoch = self.first(lambda traits: traits.needs_epoch)
+        self.needs_unit_range = self.first(lambda traits: traits.needs_unit_range)
+        self.label_step = self.first(lambda traits: traits.corrupt_labels or traits.smooth_labels)
+        # Who reads the samples' classes while drawing. If nobody does, plans can be drawn before the labels are known.
+        self.reads_classes = (
+            "the guard" if guard else self.first(lambda traits: traits.check_classes or traits.corrupt_labels)
+        )
+        self.has_custom_steps = not all(registry.is_built_in(type(slot.step)) for slot in self.slots)
+        self.class_count = self._class_count()
+        self._warn_of_hidden_crops()
+
+    def first(self, trait: Callable[[Traits], object]) -> str | None:
+        return next((slot.name for slot in self.slots if trait(slot.traits)), None)
+
+    def _class_count(self) -> int | None:
+        counts = {slot.traits.class_count for slot in self.slots if slot.traits.class_count}
+        counts |= {len(self.class_names)} if self.class_names else set()
+        if len(counts) > 1:
+            raise ValueError(
+                f"the pipeline and LabelSmoothing disagree on the number of classes: {sorted(counts)}"
+            )
+        count = counts.pop() if counts else None
+        if self.label_step and count is None:
+            raise ValueError(needs_classes(self.label_step))
+        if self.label_step and count == 1:
+            raise ValueError(f"{self.label_step} needs at least two classes, and there is one class only")
+        return count
+
+    def _warn_of_hidden_crops(self) -> None:
+        paster = None
+        for slot in self.slots:
+            if paster and slot.traits.hides_geometry:
+                warnings.warn(
+                    f"{slot.name} may crop away what {paster} has pasted, and the targets can't follow that. "
+                    f"Move {paster} after it",
+                    stacklevel=1,
+                )
+            paster = paster or (slot.name if slot.traits.pastes_boxes else None)
+
+    def check(self, batch: Batch) -> None:
+        """Refuse images that the steps have no meaning for."""
+        self.check_channels(batch.channels, segment=0)
+        if self.needs_unit_range:
+            batch.check_unit_range(self.needs_unit_range)
+        for check in self._image_checks:
+            check(batch)
+
+    def check_channels(self, channels: int, segment: int) -> None:
+        """For the steps up to the next external one, which may change the number of channels."""
+        for count, name in self._channel_needs[segment].items():
+            if count is not None and count != channels:
+                raise ValueError(
+                    f"{name} has {count} values, one per channel, and the images have {channels}"
+                )
+            if count is None and channels not in (1, 3):
+                hint = ". ar.read_image puts transparent images on white" if channels in (2, 4) else ""
+                raise ValueError(f"{name} needs gray or RGB images, and these have {channels} channels{hint}")
+
+    def plan(self, samples: Samples, external_sizes: Sequence[Sizes] | None = None) -> Plan:
+        """With `external_sizes`, the stages end at the first external step whose output sizes are not among them."""
+        draws, sizes_after = draw_all(self.slots, samples, self.class_names, external_sizes)
+        classes, outcomes, guarded = samples.classes, None, None
+        if self.rules is not None:
+            draws, classes, outcomes, guarded = guarding.enforce(self.rules, draws, samples)
+        filled = Filled(samples, draws, sizes_after)
+        segments = self._segments if external_sizes is None else self._segments[: len(external_sizes) + 1]
+        stages = [stage for segment in segments for layout in segment for stage in layout.build(filled)]
+        if guarded is not None and self.sampling.border == REFLECT:
+            stages = reflection.without_mirror_images(stages, guarded)
+        classes, mislabeled = self._with_label_noise(classes, samples)
+        history = DrawHistory(draws, len(samples.keys), mislabeled)
+        sizes = filled.sizes_before(len(self.slots))
+        return Plan(Drawn(tuple(stages), samples.sizes, sizes, classes, outcomes, self.class_names, history))
+
+    def _with_label_noise(
+        self, classes: Classes | None, samples: Samples
+    ) -> tuple[Classes | None, Bools | None]:
+        if not self._label_noise:
+            return classes, None
+        assert classes is not None and samples.ids is not None and self.class_count
+        labels = classes.indexes
+        for corrupt, stream in self._label_noise:
+            labels = corrupt(Stream(derive(digest(self.seed), samples.ids), stream), labels, self.class_count)
+        return Classes(labels), labels != classes.indexes
+
+
+def needs_classes(step: str) -> str:
+    return f"{step} needs to know the classes: give the pipeline classes=dataset.classes, or a count"
+
+
+def _channel_needs(slots: Sequence[Slot], fill_count: int) -> list[dict[int | None, str]]:
+    """For each segment: the numbers of channels that are needed, and by whom. None is 1 or 3."""
+    fill: dict[int | None, str] = {fill_count: "fill"} if fill_count > 1 else {}
+    segments = [dict(fill)]
+    for slot in slots:
+        if slot.traits.is_external:
+            segments.append(dict(fill))
+        elif slot.traits.channels is not None or slot.traits.needs_rgb:
+            segments[-1].setdefault(slot.traits.channels, slot.name)
+    return segments

@@ -1,0 +1,1 @@
+"""Targets follow a plan, so that they stay true of the pixels."""

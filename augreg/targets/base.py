@@ -1,0 +1,31 @@
+"""What the route asks of every kind of target."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Protocol
+
+import torch
+
+from augreg.ops.plan import Classes, Plan
+from augreg.ops.stages import Sizes
+
+
+class Read(NamedTuple):
+    """A batch's targets, checked and in the form that their kind works on."""
+
+    values: Any
+    classes: Classes | None = (
+        None  # what the guard judges. The plan holds what they become, in the same order
+    )
+
+
+class Follower(Protocol):
+    """A kind of target, bound to one program."""
+
+    needed_by: str | None  # the step that can't work without targets, if there is one
+
+    def read(self, values: Any, sizes: Sizes, single: bool) -> Read:
+        """Check the user's targets, for images of `sizes`. With `single`, `values` is one sample's."""
+
+    def follow(self, values: Any, plan: Plan, single: bool, device: torch.device) -> Any:
+        """The targets that are true after `plan`, from `Read.values`."""

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import unicodedata
 
@@ -11,10 +12,12 @@ from augreg.data.datasets.folder import ImageFolder
 from augreg.data.datasets.sources import load_data
 
 
-def make(root, *names, color=9, mode="L", size=(4, 3)):
+def make(root, *names, color=None, mode="L"):
+    """Without a color, each name gets an image of its own."""
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new(mode, size, color).save(root / name)
+        image = Image.frombytes("L", (4, 3), hashlib.md5(name.encode()).digest())
+        (image if color is None else Image.new(mode, (4, 3), color)).save(root / name)
 
 
 def listed(dataset):
@@ -66,7 +69,8 @@ def test_links_are_followed_and_loops_end(tmp_path):
 
 def test_a_class_missing_from_test_keeps_the_indexes(tmp_path):
     make(tmp_path, "train/a/1.png", "train/b/1.png", "train/c/1.png", "test/c/1.png", "Valid/b/1.png")
-    data = load_data(tmp_path)
+    with pytest.warns(UserWarning, match=r"2 of the 3 classes are missing from the test set \('a' and 'b'\)"):
+        data = load_data(tmp_path)
     assert data.classes == data.test.classes == ["a", "b", "c"]
     assert (data.val[0][1], data.test[0][1]) == (1, 2)
     assert ImageFolder(tmp_path / "test")[0][1] == 2
@@ -130,8 +134,9 @@ def test_all_broken_files_are_listed_or_skipped(tmp_path):
     everything = r"(?s)empty\.png.*gone\.png.*phone\.heic: HEIC.*cut\.jpg"
     with pytest.raises(OSError, match=everything + ".*4 image files.*--skip-broken"):
         load_data(tmp_path)
-    with pytest.warns(UserWarning, match=everything):
+    with pytest.warns(UserWarning, match=everything + "|missing from the test set") as caught:
         data = load_data(tmp_path, skip_broken=True)
+    assert len(caught) == 2
     assert (listed(data.train), listed(data.test)) == ({"a/1.png": "a", "b/1.png": "b"}, {"b/1.png": "b"})
 
 

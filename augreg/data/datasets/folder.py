@@ -1,83 +1,120 @@
 """A data set of image files, one folder per class."""
 
-import os
+import warnings
 from pathlib import Path
 
 import numpy as np
-from torch.utils.data import Dataset
 
-from augreg.core import checks
-from augreg.data.datasets import listing
-from augreg.data.datasets.cache import PixelCache
-from augreg.io.images import MODES, FilePath, read_image
+from augreg.data.datasets import layout, listing
+from augreg.data.datasets.image_files import ImageFiles, absolute
+from augreg.data.datasets.layout import listed
+from augreg.io.images import FilePath
 
 
-class ImageFolder(Dataset[tuple[np.ndarray, int]]):
+class ImageFolder(ImageFiles):
     """Samples of (channels-last pixels, label) from `root/<class>/**/<image>`, read by `read_image`.
 
     `classes` holds the folders' names, sorted as text; `paths` and `labels` have one entry per image.
     A `test/` or `val/` folder that lacks some classes of the `train/` beside it keeps train's indexes.
 
-    With `cache=`, a folder, each image is decoded once and then read from a memory-mapped file there,
-    as a read-only array. With `reduce=True`, `ar.DataLoader` decodes a large JPEG at a half, a quarter or an
-    eighth of its size where the pipeline shrinks it that much anyway, which changes the pixels slightly.
+    `max_side` shrinks larger images as they are read or cached. With `cache=`, a folder, each image is decoded
+    once and then read from there, as a read-only array. With `reduce=True`, `ar.DataLoader` decodes a large
+    JPEG at a half, a quarter or an eighth of its size where it is shrunk that much anyway, which changes the
+    pixels slightly. With `decode="device"`, `ar.DataLoader` decodes JPEGs on its GPU.
     """
 
     def __init__(
-        self, root: FilePath, mode: str = "RGB", cache: FilePath | None = None, reduce: bool = False
+        self,
+        root: FilePath,
+        mode: str | None = "RGB",
+        cache: FilePath | None = None,
+        reduce: bool = False,
+        max_side: int | None = None,
+        decode: str = "cpu",
     ) -> None:
-        checks.choice("mode", mode, MODES)
-        self.reduce = checks.flag("reduce", reduce)
-        if reduce and cache is not None:
-            raise ValueError(
-                "give cache= or reduce=True, not both: the cache holds whole images, already decoded"
-            )
-        # Absolute, so that a later change of working directory does not lose the files.
-        self.root = Path(os.path.abspath(Path(root).expanduser()))  # noqa: PTH100 (resolve() follows links)
-        self.mode = mode
-        cache_folder = None if cache is None else Path(cache).expanduser().resolve()
-        files = _class_files(self.root, cache_folder)
-        self.classes = _classes_of_train(self.root, list(files), cache_folder)
+        super().__init__(mode, cache, reduce, max_side, decode)
+        self.root = absolute(root)
+        files = _class_files(self.root, self._cache_folder)
+        self.classes, doubt = _numbered_classes(self.root, files, self._cache_folder)
+        if doubt := doubt or _doubt_about_layout(self.root):
+            warnings.warn(doubt, LayoutWarning, stacklevel=2)
         self.paths = [path for paths in files.values() for path in paths]
-        counts = [len(files.get(name, ())) for name in self.classes]
-        self.labels = np.repeat(np.arange(len(counts), dtype=np.int64), counts)
-        self._cache = None if cache_folder is None else PixelCache(cache_folder, self.root, self.paths, mode)
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
-        path = self.paths[index]
-        pixels = read_image(path, self.mode) if self._cache is None else self._cache.read(index, path)
-        return pixels, int(self.labels[index])
+        index = {name: at for at, name in enumerate(self.classes)}
+        labels = np.array([index.get(name, -1) for name in files], np.int64)
+        self.labels = labels.repeat([len(paths) for paths in files.values()])
+        self._open_cache(str(self.root))
 
     def __repr__(self) -> str:
         return f"ImageFolder({str(self.root)!r}: {len(self):,} images in {len(self.classes):,} classes)"
+
+
+class LayoutWarning(UserWarning):
+    """The labels of a data set may not be the ones that its user has in mind."""
 
 
 def _class_files(root: Path, cache: Path | None) -> dict[str, list[str]]:
     if not root.is_dir():
         problem = NotADirectoryError if root.exists() else FileNotFoundError
         raise problem(f"{root} is not a folder. Give a folder with one subfolder of images per class")
-    splits = listing.split_folders(root)
-    if splits and listing.subfolders(splits["train"]):
-        raise ValueError(f"{root} holds splits, not classes. Give one of them, such as {splits['train']}")
-    files = listing.class_files(root)
-    files = {name: files[name] for name in _class_names(root, cache)}
+    if layout.has_standard_splits(root) and listing.subfolders(train := layout.split_folders(root)["train"]):
+        raise ValueError(f"{root} holds splits, not classes. Give one of them, such as {train}")
+    folders = _subfolders(root, cache)
+    files = {name: paths for name, paths in listing.class_files(root).items() if name in folders}
     if not any(files.values()):
-        found = "images, but not in subfolders" if any(listing.image_files(root)) else "no images"
-        raise ValueError(f"{root} has {found}. Put each class in a subfolder of its own, like cat/1.jpg")
+        found = "images, but not in subfolders" if listing.has_images(root) else "no images"
+        raise ValueError(
+            f"{root} has {found}. Put each class in a subfolder of its own, like cat/1.jpg, or list the images "
+            "and their labels in a CSV file"
+        )
     return files
 
 
-def _class_names(root: Path, cache: Path | None) -> list[str]:
+def _subfolders(root: Path, cache: Path | None) -> dict[str, Path]:
     folders = listing.subfolders(root).items()
-    return [name for name, path in folders if cache is None or not cache.is_relative_to(path.resolve())]
+    return {name: path for name, path in folders if cache is None or not cache.is_relative_to(path.resolve())}
 
 
-def _classes_of_train(root: Path, own: list[str], cache: Path | None) -> list[str]:
-    if listing.SPLITS.get(root.name.lower()) not in ("val", "test"):
-        return own
-    train = listing.split_folders(root.parent).get("train")
-    shared = [] if train is None else _class_names(train, cache)
-    return shared if set(own) <= set(shared) else own
+def _numbered_classes(root: Path, files: dict[str, list[str]], cache: Path | None) -> tuple[list[str], str]:
+    """The training split's classes where they cover the root's, and a warning where they should but don't."""
+    used = [name for name, paths in files.items() if paths]
+    train = layout.train_beside(root)
+    if train is not None and not set(used) <= set(_subfolders(train, cache)):
+        train = layout.unwrapped(train)
+    folders = {} if train is None else _subfolders(train, cache)
+    shared = [name for name, path in folders.items() if not listing.holds_outputs(path)]
+    if set(used) <= set(shared):
+        return shared, ""
+    own = layout.split_name(root.name)
+    if own and (train or not own.rest) and len(used) == 1 and layout.is_no_class(used[0]):
+        return list(files), (
+            f"{root} has only the subfolder {used[0]!r}, so every image gets the same label. Put each class in "
+            "a subfolder of its own, or list the labels in a CSV file for ar.ImageTable"
+        )
+    if not shared:
+        return list(files), ""
+    return list(files), (
+        f"{root} has classes that {train} lacks ({listed(repr(name) for name in used if name not in shared)}), "
+        "so its labels are numbered differently from the training labels. Give both the same class folders"
+    )
+
+
+def _doubt_about_layout(root: Path) -> str:
+    if splits := layout.split_folders(root):
+        if not layout.class_folders(splits["train"]):
+            return ""
+        names = listed(path.relative_to(root).parts[0] for path in splits.values())
+        return (
+            f"{root} seems to hold splits ({names}), and they are taken as its classes. "
+            f"Give one split, such as {splits['train']}"
+        )
+    if (inner := layout.unwrapped(root)) != root:
+        return f"{root} has one class only, so every image gets the same label. Did you mean {inner}?"
+    if not (repeated := layout.repeated_subfolders(root)):
+        return ""
+    start = f"{listed(layout.class_folders(root))} in {root} are taken as classes"
+    if "train" in layout.assign_roles(repeated):
+        return f"{start}, and their splits ({listed(repeated)}) are merged. Put the splits above the classes"
+    return (
+        f"{start}, though they have the same subfolders ({listed(repeated)}), as splits would. "
+        "If they are splits, name them train, val and test"
+    )

@@ -1,4 +1,4 @@
-"""Which folders are classes or splits, and which files are images."""
+"""Which folders can be classes, and which files are images."""
 
 import os
 import unicodedata
@@ -6,17 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from augreg.core import limits
+from augreg.data.datasets import own_files
 
 # HEIC is listed so that a phone's photos are reported as unreadable, not silently left out.
 EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".heic", ".heif"),
 )
-SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 
 
@@ -41,18 +37,36 @@ def class_files(root: Path) -> dict[str, list[str]]:
     """Each class's images. A link from one class into another's folder is not followed."""
     folders = subfolders(root)
     barred = _ancestors(root) | set(map(_identity, folders.values()))
-    return {name: list(_walk(path, barred)) for name, path in folders.items()}
+    files = {name: list(_walk(path, barred)) for name, path in folders.items()}
+    return {name: paths for name, paths in files.items() if paths or not holds_outputs(folders[name])}
 
 
-def split_folders(root: Path) -> dict[str, Path]:
-    """The "train", "val" and "test" folders, or nothing if the root's subfolders are classes."""
-    folders = subfolders(root)
-    splits = {SPLITS[name.lower()]: path for name, path in folders.items() if name.lower() in SPLITS}
-    if "train" not in splits:
-        return {}
-    others = (path for path in folders.values() if path != splits["train"])
-    # Beside bus/ and car/, train/ is a class.
-    return {} if len(splits) == 1 and any(any(image_files(path)) for path in others) else splits
+def holds_outputs(folder: Path) -> bool:
+    """Whether the folder has files that augreg wrote, at any depth, and no other images."""
+    found = False
+    pending = [os.fspath(folder)]
+    while pending:
+        with os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                found |= own_files.is_trace(entry.name)
+                if not _is_visible(entry):
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                elif _is_folder(entry) or _is_image(entry):
+                    if not own_files.is_picture(entry.path):
+                        return False
+                    found = True
+    return found
+
+
+def has_images(folder: Path) -> bool:
+    return any(image_files(folder))
+
+
+def has_loose_images(folder: Path) -> bool:
+    """Whether an image lies in the folder itself."""
+    return bool(_images_and_folders(folder)[0])
 
 
 def _walk(folder: Path, barred: set[tuple[int, int]]) -> Iterator[str]:
@@ -64,19 +78,32 @@ def _walk(folder: Path, barred: set[tuple[int, int]]) -> Iterator[str]:
         if identity in seen or (seen and identity in barred):  # the first folder is always entered
             continue
         seen.add(identity)
-        nested = []
-        for entry in _entries(current):
-            if _is_folder(entry):
-                nested.append(entry.path)
-            elif entry.name.lower().endswith(EXTENSIONS) and (entry.is_symlink() or entry.is_file()):
-                yield entry.path
+        images, nested = _images_and_folders(current)
+        yield from images
         pending += reversed(nested)
+
+
+def _images_and_folders(folder: Path | str) -> tuple[list[str], list[str]]:
+    images, folders = [], []
+    for entry in _entries(folder):
+        if _is_folder(entry):
+            folders.append(entry.path)
+        elif _is_image(entry):
+            images.append(entry.path)
+    return own_files.without_pictures(images), folders
 
 
 def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        visible = [entry for entry in entries if entry.name[0] != "." and entry.name not in _CLUTTER]
-    return sorted(visible, key=lambda entry: entry.name)
+        return sorted(filter(_is_visible, entries), key=lambda entry: entry.name)
+
+
+def _is_visible(entry: os.DirEntry[str]) -> bool:
+    return entry.name[0] != "." and entry.name not in _CLUTTER
+
+
+def _is_image(entry: os.DirEntry[str]) -> bool:
+    return entry.name.lower().endswith(EXTENSIONS) and (entry.is_symlink() or entry.is_file())
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -18,7 +18,7 @@ def class_indexes(
         if len(found) > limits.MAX_CLASSES:
             raise ValueError(f"{key} has {len(found):,} classes, over the limit of {limits.MAX_CLASSES:,}")
     if classes is None:
-        names = _in_order({str(value) for found, _ in distinct.values() for value in found})
+        names = in_order({str(value) for found, _ in distinct.values() for value in found})
     else:
         names = _names(classes)
         for key, labels in splits.items():
@@ -81,7 +81,7 @@ def _names(classes: np.ndarray) -> list[str]:
     return names
 
 
-def _in_order(names: set[str]) -> list[str]:
+def in_order(names: set[str]) -> list[str]:
     """Numbers sort as numbers, so that 10 and "10" get the same index."""
     if all(re.fullmatch(r"-?[0-9]{1,19}", name) for name in names):
         return sorted(names, key=lambda name: (int(name), name))

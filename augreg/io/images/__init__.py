@@ -1,21 +1,28 @@
 """Image files and PIL images to channels-last pixels."""
 
-import io
 import os
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from augreg.core import checks
-from augreg.io.images import jpeg, pil, png
+from augreg.io.images import decoders, pil
 from augreg.io.images.pil import from_pil as from_pil
+from augreg.io.images.shrink import resized
+from augreg.io.images.shrink import shrunk_size as shrunk_size
 
 MODES = ("RGB", "L")
+GRAY_OR_RGB = "gray or RGB"  # a mode for augreg's own use: as a viewer shows the file, but gray stays gray
 FilePath = str | os.PathLike[str]
-_HEAD = 1 << 17  # bytes; enough for a JPEG's header with the largest EXIF block
 _SMALL_FILE = 1 << 26  # bytes; a larger file shows its header before it is read into memory
+_SIGNATURES = {
+    b"\xff\xd8\xff": "JPEG",
+    b"\x89PNG": "PNG",
+    b"GIF8": "GIF",
+    **dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "TIFF"),
+}
 
 
 class Reduced(NamedTuple):
@@ -35,35 +42,43 @@ class Header(NamedTuple):
     height: int
     width: int
     dtype: np.dtype
+    channels: int
 
 
-def read_image(path: FilePath, mode: str = "RGB") -> np.ndarray:
-    """Read a file as a viewer would show it: (H, W, 3) for mode "RGB", (H, W, 1) for "L".
+def read_image(path: FilePath, mode: str | None = "RGB") -> np.ndarray:
+    """Read a file as an upright (H, W, C) array. A file that can't be read is an OSError that names it.
 
-    The image is upright by EXIF, with transparency over white. The type is uint8, except that 16-bit
-    gray is uint16 and float gray is float32. Gamma and ICC profiles are ignored. A file that can't
-    be read is an OSError that names it.
+    Modes "RGB" and "L" give three channels or one, as a viewer would show the file, with transparency over
+    white. The type is uint8, except that 16-bit gray is uint16 and float gray is float32.
+
+    Mode None gives all the file's bands in their stored type, with a palette expanded and white as the
+    highest value. Gamma and ICC profiles are always ignored.
     """
-    if mode not in MODES:
-        checks.choice("mode", mode, MODES)
-    return read_reduced(path, mode, 1).pixels
+    return read_reduced(path, check_mode(mode), 1).pixels
+
+
+def check_mode(mode: str | None) -> str | None:
+    if mode is None or (isinstance(mode, str) and mode in MODES):
+        return mode
+    raise ValueError(
+        f"mode must be one of 'RGB', 'L' or None, not {checks.show(mode)}.{checks.suggest(mode, MODES)}"
+    )
 
 
 def read_reduced(path: FilePath, mode: str | None, factor: int) -> Reduced:
-    """Read at 1/factor of the size (1, 2, 4 or 8) if the file is a plain JPEG, otherwise in full.
-
-    With mode None, gray stays gray and color stays color.
-    """
+    """Read at 1/factor of the size (1, 2, 4 or 8) if the file is a plain JPEG, otherwise in full."""
     if factor not in (1, 2, 4, 8):
         raise ValueError(f"factor must be 1, 2, 4 or 8, not {factor!r}")
-    with open(os.fspath(path), "rb", buffering=0) as file:  # noqa: PTH123 (a Path is slow to build)
+    name = os.fspath(path)
+    with open(name, "rb", buffering=0) as file:  # noqa: PTH123 (a Path is slow to build)
         if os.fstat(file.fileno()).st_size > _SMALL_FILE:
-            read_header(path)
+            read_header(path, mode)
         data = file.read()
     try:
-        decoded = jpeg.decode(data, mode, factor)
-        pixels, orientation, factor, (height, width) = decoded or _decode_with_pillow(data)
-    except Exception as error:  # Pillow's decoders raise a dozen types on damaged input
+        pixels, orientation, factor, (height, width) = decoders.decode(data, name, mode, factor)
+    except UserWarning:  # a warning that the caller has made an error
+        raise
+    except Exception as error:  # the decoders raise a dozen types on damaged input
         raise _unreadable(path, error) from error
     pixels = pil.to_mode(pil.upright(pixels, orientation), mode)
     transpose, rows, columns = pil.ORIENTATIONS[orientation]
@@ -72,65 +87,48 @@ def read_reduced(path: FilePath, mode: str | None, factor: int) -> Reduced:
     return Reduced(pixels, factor, (rows * (-height % factor), columns * (-width % factor)))
 
 
+def read_shrunk(path: FilePath, mode: str | None, max_side: int | None, rough: bool = False) -> np.ndarray:
+    """Read with no side over `max_side`.
+
+    A JPEG is decoded at the smallest scale that is twice the final size or more, or with `rough`, once.
+    """
+    if max_side is None:
+        return read_reduced(path, mode, 1).pixels
+    height, width = image_size(path)
+    spare = max(height, width) / max_side / (1 if rough else 2)
+    pixels, factor, (top, left) = read_reduced(path, mode, next((f for f in (8, 4, 2) if f <= spare), 1))
+    if factor == 1:
+        height, width = pixels.shape[:2]
+    size = shrunk_size(height, width, max_side)
+    if size == (height, width):
+        return pixels
+    return resized(
+        pixels, *size, (left / factor, top / factor, (left + width) / factor, (top + height) / factor)
+    )
+
+
 def image_size(path: FilePath) -> tuple[int, int]:
     """The upright (height, width), from the file's header."""
     return read_header(path)[:2]
 
 
-def read_header(path: FilePath) -> Header:
-    """The upright size and the type of the pixels that `read_image` would give."""
+def read_header(path: FilePath, mode: str | None = "RGB") -> Header:
+    """The upright size, the type and the number of channels that `read_image` would give."""
     with Path(path).open("rb") as file:
         try:
-            return _header(file)
+            (height, width, channels, dtype), orientation = decoders.layout(file, mode is None)
         except Exception as error:
             raise _unreadable(path, error) from error
-
-
-def _header(file: IO[bytes]) -> Header:
-    head = file.read(_HEAD)
-    if plain := jpeg.header(head):
-        height, width, _, orientation = plain
-        return _turned(height, width, np.dtype(np.uint8), orientation)
-    with _open(file) as image:
-        height, width, dtype = image.height, image.width, pil.dtype_of(image)
-        if image.format == "TIFF":  # Pillow has already turned its size
-            return Header(height, width, dtype)
-        if image.format == "PNG":
-            dtype = np.dtype(np.uint16) if png.is_deep_gray_alpha(head) else dtype
-            # The PNG class's own getexif() decodes every image, in case metadata follows it.
-            exif = image.getexif() if png.has_late_metadata(file) else Image.Image.getexif(image)
-        else:
-            exif = image.getexif()
-        return _turned(height, width, dtype, pil.orientation_of(exif))
-
-
-def _turned(height: int, width: int, dtype: np.dtype, orientation: int) -> Header:
-    return Header(width, height, dtype) if pil.ORIENTATIONS[orientation][0] else Header(height, width, dtype)
-
-
-def _decode_with_pillow(data: bytes) -> jpeg.Decoded:
-    with _open(io.BytesIO(data)) as image:
-        pixels = png.pixels(image, data) if image.format == "PNG" else pil.stored_pixels(image)
-        return pixels, pil.orientation_of(image.getexif()), 1, (image.height, image.width)
-
-
-def _open(file: IO[bytes]) -> Image.Image:
-    image = Image.open(file)
-    if image.format == "EPS":  # loading one would run it in Ghostscript
-        raise UnidentifiedImageError
-    pil.check_size(image.height, image.width)
-    return image
+    if pil.ORIENTATIONS[orientation][0]:
+        height, width = width, height
+    return Header(height, width, dtype, {"RGB": 3, "L": 1}.get(mode or "", channels))
 
 
 def _unreadable(path: FilePath, error: Exception) -> OSError:
     name = os.fspath(path)
     if isinstance(error, UnidentifiedImageError):
-        if Path(name).stat().st_size == 0:
-            cause = "the file is empty"
-        elif name.lower().endswith((".heic", ".heif")):
-            cause = "HEIC is not supported. Convert it to JPEG or PNG"
-        else:
-            cause = "it is damaged, or not a JPEG, PNG, TIFF, WebP, BMP, GIF or PPM image"
+        with Path(name).open("rb") as file:
+            cause = _not_an_image(name, file.read(64))
     elif isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning):
         cause = f"it is too large, so shrink it or cut it into tiles. {error}"
     elif isinstance(error, MemoryError):
@@ -138,3 +136,17 @@ def _unreadable(path: FilePath, error: Exception) -> OSError:
     else:
         cause = str(error) or type(error).__name__
     return OSError(f"can't read {name}: {cause}")
+
+
+def _not_an_image(name: str, head: bytes) -> str:
+    if not head:
+        return "the file is empty"
+    if head.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer, not the image. Run 'git lfs pull'"
+    if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        return "it is a web page, not an image. Download it again"
+    if head[4:11] in (b"ftyphei", b"ftyphev", b"ftypmif") or name.lower().endswith((".heic", ".heif")):
+        return "HEIC is not supported. Convert it to JPEG or PNG"
+    if kind := next((kind for signature, kind in _SIGNATURES.items() if head.startswith(signature)), None):
+        return f"it is a {kind} file that is damaged, or of a kind that is not supported"
+    return "it is damaged, or not a JPEG, PNG, TIFF, WebP, BMP, GIF or PPM image"

@@ -1,14 +1,18 @@
-"""The short way through plain JPEG files, which are most of what a loader reads."""
+"""The fast path for plain JPEG files, which are most of what a loader reads, and the repair of sound ones."""
 
+import contextlib
 import re
 import struct
+from collections.abc import Iterator
 
 import numpy as np
 
 from augreg.io.images.pil import ORIENTATIONS, check_size
 
 _BASELINE_OR_PROGRESSIVE = (0xC0, 0xC1, 0xC2)
-_APP1, _START_OF_SCAN = 0xE1, 0xDA
+_PROGRESSIVE, _APP1, _START_OF_SCAN = 0xC2, 0xE1, 0xDA
+_METADATA = {*range(0xE1, 0xEE), 0xEF, 0xFE}  # not APP0 and APP14, which name the color space
+_START, _END = b"\xff\xd8", b"\xff\xd9"
 _XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([0-9])')
 # Below this side, two of libjpeg's scales can round to the same size, and it may pick the other.
 _SMALLEST_REDUCED = 16
@@ -41,33 +45,77 @@ def decode(data: bytes, mode: str | None, factor: int) -> Decoded | None:
 
 def header(data: bytes) -> tuple[int, int, int, int] | None:
     """The stored height and width, the channels and the orientation, if this starts a plain JPEG."""
-    if not data.startswith(b"\xff\xd8"):
-        return None
-    frame = exif = xmp = None
-    at = 2
     try:
-        while True:
-            lead, marker, length = struct.unpack_from(">BBH", data, at)
-            if lead != 0xFF or marker == 0xFF:
-                return None
-            if marker == _START_OF_SCAN:
-                break
-            if marker in _BASELINE_OR_PROGRESSIVE:
-                frame = struct.unpack_from(">BHHB", data, at + 4)
-            elif marker == _APP1:
-                segment = data[at + 4 : at + 2 + length]
-                if segment.startswith(b"Exif\0\0"):
-                    exif = exif or _exif_orientation(segment[6:])
-                elif match := _XMP_ORIENTATION.search(segment):
-                    xmp = int(match[1])
-            at += 2 + length
-    except (struct.error, KeyError):
+        frame, orientation = _frame_and_orientation(data)
+    except (ValueError, struct.error):
         return None
     if frame is None or frame[0] != 8 or frame[3] not in (1, 3) or 0 in frame:
         return None
     check_size(frame[1], frame[2])
+    return frame[1], frame[2], frame[3], orientation
+
+
+def repaired(data: bytes) -> tuple[bytes, int] | None:
+    """The file with an end marker and no metadata, and its orientation, if all its pixels are there."""
+    import simplejpeg
+
+    try:
+        frame, orientation = _frame_and_orientation(data)
+        segments = list(_segments(data))
+        scans = data[segments[-1][1] :]
+        kept = (data[start:end] for marker, start, end in segments[:-1] if marker not in _METADATA)
+        bare = b"".join([_START, *kept, scans, _END])
+        if frame is None or (
+            any(s[0] == _PROGRESSIVE for s in segments) and not _has_every_scan(scans, frame[3])
+        ):
+            return None
+        check_size(frame[1], frame[2])
+        simplejpeg.decode_jpeg(bare, "CMYK" if frame[3] == 4 else "GRAY")  # Pillow would fill a gap with gray
+    except (ValueError, struct.error, IndexError):
+        return None
+    return bare, orientation
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The marker, start and end of each segment, up to the first scan's header."""
+    if not data.startswith(_START):
+        raise ValueError("not a JPEG file")
+    at, marker = 2, 0
+    while marker != _START_OF_SCAN:
+        lead, marker, length = struct.unpack_from(">BBH", data, at)
+        if lead != 0xFF or marker == 0xFF:
+            raise ValueError("stray bytes between segments")
+        yield marker, at, at + 2 + length
+        at += 2 + length
+
+
+def _frame_and_orientation(data: bytes) -> tuple[tuple[int, ...] | None, int]:
+    """The frame is (bits, height, width, channels)."""
+    frame = exif = xmp = None
+    for marker, start, end in _segments(data):
+        if marker in _BASELINE_OR_PROGRESSIVE:
+            frame = struct.unpack_from(">BHHB", data, start + 4)
+        elif marker == _APP1:
+            segment = data[start + 4 : end]
+            if segment.startswith(b"Exif\0\0"):
+                with contextlib.suppress(struct.error, KeyError):  # garbage says nothing about the pixels
+                    exif = exif or _exif_orientation(segment[6:])
+            elif match := _XMP_ORIENTATION.search(segment):
+                xmp = int(match[1])
     orientation = xmp if exif is None else exif
-    return frame[1], frame[2], frame[3], orientation if orientation in ORIENTATIONS else 1
+    return frame, orientation if orientation in ORIENTATIONS else 1
+
+
+def _has_every_scan(scans: bytes, channels: int) -> bool:
+    """A progressive file that is cut between two scans decodes without complaint, but blurred."""
+    finished = set()
+    for match in re.finditer(b"\xff\xda", scans):
+        count = scans[match.start() + 4]
+        fields = scans[match.start() + 5 : match.start() + 8 + 2 * count]
+        first, last, bits = fields[-3:]
+        if bits & 0x0F == 0:  # the scan brings the lowest bit of its coefficients
+            finished |= {(channel, at) for channel in fields[:-3:2] for at in range(first, last + 1)}
+    return len(finished) == 64 * channels
 
 
 def _exif_orientation(tiff: bytes) -> int | None:

@@ -25,7 +25,7 @@ def from_pil(image: Image.Image) -> np.ndarray:
     uint16 and float gray is float32.
     """
     check_size(image.height, image.width)
-    return upright(stored_pixels(image), orientation_of(image.getexif()))
+    return upright(opaque_pixels(image), orientation_of(image))
 
 
 def check_size(height: int, width: int) -> None:
@@ -36,8 +36,12 @@ def check_size(height: int, width: int) -> None:
         )
 
 
-def orientation_of(exif: Image.Exif) -> int:
-    value = exif.get(ExifTags.Base.Orientation)
+def orientation_of(image: Image.Image) -> int:
+    try:
+        # Not the PNG class's own getexif(), which decodes the image in case metadata follows it.
+        value = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    except Exception:  # garbage metadata raises a dozen types, and says nothing about the pixels
+        return 1
     return value if value in ORIENTATIONS else 1
 
 
@@ -58,8 +62,28 @@ def dtype_of(image: Image.Image) -> np.dtype:
     return np.dtype(np.uint16 if image.mode.startswith("I") else np.uint8)
 
 
-def stored_pixels(image: Image.Image, depth: int | None = None) -> np.ndarray:
-    """Opaque pixels in stored order. `depth` is a PNG file's bits per sample, where that is known."""
+def stored_layout(image: Image.Image) -> tuple[int, np.dtype]:
+    """The number of bands and the type of `stored_pixels`."""
+    # Pillow gives a 16-bit PGM file as 32-bit integers.
+    dtype = np.dtype(np.int32) if image.mode == "I" and image.format != "PPM" else dtype_of(image)
+    return Image.getmodebands(_stored_mode(image)), dtype
+
+
+def stored_pixels(image: Image.Image) -> np.ndarray:
+    """All the bands, with a palette expanded."""
+    image.load()
+    mode, dtype = _stored_mode(image), stored_layout(image)[1]
+    return np.atleast_3d(np.array(image if mode == image.mode else image.convert(mode), dtype))
+
+
+def _stored_mode(image: Image.Image) -> str:
+    if image.mode in ("P", "PA"):
+        return "RGBA" if image.has_transparency_data else "RGB"
+    return {"1": "L", "YCbCr": "RGB"}.get(image.mode, image.mode)
+
+
+def opaque_pixels(image: Image.Image, depth: int | None = None) -> np.ndarray:
+    """Gray or RGB pixels, not yet upright. `depth` is a PNG file's bits per sample, where that is known."""
     image.load()
     key = image.info.get("transparency")
     if image.mode in ("LA", "La"):
@@ -67,12 +91,7 @@ def stored_pixels(image: Image.Image, depth: int | None = None) -> np.ndarray:
     if image.mode in ("RGBA", "RGBa", "PA") or (image.mode == "P" and image.has_transparency_data):
         return over_white(np.asarray(image.convert("RGBA")))
     if image.mode == "I":
-        low, high = np.asarray(image).min(), np.asarray(image).max()
-        if low < 0 or high > 65535:
-            raise ValueError(
-                f"the image holds 32-bit values from {low} to {high}, so its white level is unknown. "
-                "Save it as 8-bit, 16-bit or float"
-            )
+        check_16_bit_range(np.asarray(image), "32-bit")
     if image.mode == "1":
         image = image.convert("L")
     elif image.mode not in ("L", "RGB") and dtype_of(image) == np.uint8:
@@ -82,6 +101,14 @@ def stored_pixels(image: Image.Image, depth: int | None = None) -> np.ndarray:
     if key is not None and pixels.dtype.kind == "u":
         pixels[(pixels == _scaled_key(np.array(key), pixels, depth)).all(-1)] = np.iinfo(pixels.dtype).max
     return pixels
+
+
+def check_16_bit_range(pixels: np.ndarray, kind: str) -> None:
+    if (low := pixels.min()) < 0 or pixels.max() > 65535:
+        raise ValueError(
+            f"the image holds {kind} values from {low} to {pixels.max()}, so its white level is unknown. "
+            "Read it with mode=None, or save it as 8-bit, unsigned 16-bit or float"
+        )
 
 
 def over_white(pixels: np.ndarray) -> np.ndarray:

@@ -1,50 +1,69 @@
-"""What Pillow leaves out of a PNG file: its bit depth, and the low bytes of 16-bit samples."""
+"""What Pillow leaves out of a PNG file (its bit depth and 16-bit color), or stumbles over (its metadata)."""
 
 import io
 import struct
+import zlib
+from collections.abc import Iterator
 from typing import IO
 
-import numpy as np
-from PIL import Image
+from augreg.io.images.bands import Bands
 
-from augreg.io.images.pil import over_white, stored_pixels
-
-_DEPTH_AND_COLOR_TYPE = slice(24, 26)
-_GRAY_ALPHA_16, _COLOR_16 = b"\x10\x04", b"\x10\x02"
-
-
-def is_deep_gray_alpha(head: bytes) -> bool:
-    return head[_DEPTH_AND_COLOR_TYPE] == _GRAY_ALPHA_16
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_DEPTH, _COLOR_TYPE = 24, 25  # offsets in the file
+_CHANNELS = {2: 3, 4: 2, 6: 4}  # by color type
+_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
+_END = b"\0\0\0\0IEND\xaeB`\x82"
 
 
-def pixels(image: Image.Image, data: bytes) -> np.ndarray:
-    """Opaque pixels in stored order, where `image` was opened from `data`."""
-    if is_deep_gray_alpha(data):
-        return over_white(_unpacked(data, "RGBA").view(">u2").astype(np.uint16))
-    if data[_DEPTH_AND_COLOR_TYPE] == _COLOR_16 and "transparency" in image.info:
-        # Only the exact 16-bit color is transparent, not the others that share its high bytes.
-        high = np.array(image)
-        samples = high.astype(np.uint16) << 8 | _unpacked(data, "RGB;16L")
-        high[(samples == image.info["transparency"]).all(-1)] = 255
-        return high
-    return stored_pixels(image, depth=data[_DEPTH_AND_COLOR_TYPE][0])
+def is_png(head: bytes) -> bool:
+    return head.startswith(_SIGNATURE)
+
+
+def depth(head: bytes) -> int:
+    return head[_DEPTH]
+
+
+def deep_channels(head: bytes) -> int:
+    """How many channels the file has, if there are several of 16 bits, which Pillow cuts to 8. Otherwise 0."""
+    return _CHANNELS.get(head[_COLOR_TYPE], 0) if depth(head) == 16 else 0
+
+
+def deep_bands(data: bytes, key: tuple[int, ...] | None) -> Bands:
+    import imagecodecs  # here, so that a program without such files never loads it
+
+    channels = deep_channels(data)
+    samples = imagecodecs.png_decode(without_metadata(data, (b"IHDR", b"IDAT")))
+    return Bands(samples, 1 if channels == 2 else 3, "" if channels == 3 else "straight", key)
+
+
+def without_metadata(data: bytes, kept: tuple[bytes, ...] = _PIXEL_CHUNKS) -> bytes:
+    return b"".join(
+        [_SIGNATURE, *(data[a:b] for kind, a, b in _chunks(io.BytesIO(data)) if kind in kept), _END]
+    )
+
+
+def repaired(data: bytes) -> bytes:
+    """The file with no metadata but its orientation, where that is intact."""
+    bare = without_metadata(data)
+    for kind, start, end in _chunks(io.BytesIO(data)):
+        chunk = data[start:end]
+        says_orientation = kind == b"eXIf" or (kind == b"iTXt" and b"tiff:Orientation" in chunk)
+        if says_orientation and chunk[-4:] == zlib.crc32(chunk[4:-4]).to_bytes(4):
+            bare = bare[:-12] + chunk + _END
+    return bare
 
 
 def has_late_metadata(file: IO[bytes]) -> bool:
     """Whether a chunk that can hold an orientation follows the pixels, where only decoding finds it."""
-    file.seek(8)
-    after_pixels = False
-    while len(head := file.read(8)) == 8:
+    kinds = [kind for kind, _, _ in _chunks(file)]
+    late = kinds[kinds.index(b"IDAT") :] if b"IDAT" in kinds else []
+    return any(kind in (b"eXIf", b"tEXt", b"zTXt", b"iTXt") for kind in late)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[tuple[bytes, int, int]]:
+    """The type, start and end of each."""
+    start = file.seek(len(_SIGNATURE))
+    while len(head := file.read(8)) == 8 and head[4:] != b"IEND":
         length, kind = struct.unpack(">I4s", head)
-        after_pixels |= kind == b"IDAT"
-        if after_pixels and kind in (b"eXIf", b"tEXt", b"zTXt", b"iTXt"):
-            return True
-        file.seek(length + 4, io.SEEK_CUR)
-    return False
-
-
-def _unpacked(data: bytes, rawmode: str) -> np.ndarray:
-    """Decode with another layout of the same bytes per pixel."""
-    with Image.open(io.BytesIO(data)) as image:
-        image.tile = [tile._replace(args=rawmode) for tile in image.tile]
-        return np.asarray(image)
+        yield kind, start, start + length + 12
+        start = file.seek(start + length + 12)

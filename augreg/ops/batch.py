@@ -13,6 +13,7 @@ from augreg.core import limits
 from augreg.core.checks import show
 from augreg.core.rng import Ints
 from augreg.io.images import from_pil
+from augreg.ops.packing import Packing
 from augreg.ops.stages import Sizes
 
 Stack = Any  # an (N, C, H, W) NumPy array or tensor
@@ -28,11 +29,18 @@ class Batch(NamedTuple):
     single: bool = False
     frames: int = 1  # consecutive images that are one sample, a clip, and share one row of a plan
     indexes: Ints | None = None  # if set, the samples are these rows of the only stack
+    packing: Packing | None = None  # if set, the only stack is a flat buffer that holds all samples
+
+    def unpacked(self) -> Batch:
+        """With views in place of a packed buffer. Nothing is copied."""
+        if self.packing is None:
+            return self
+        return self._replace(stacks=self.packing.views(self.stacks[0], self.sizes, self.frames), packing=None)
 
     def gathered(self) -> Batch:
-        """With a copy of the indexed rows, for code that can't read them where they are."""
+        """As plain stacks, for code that can't read packed or indexed samples where they are."""
         if self.indexes is None:
-            return self
+            return self.unpacked()
         (stack,) = self.stacks
         rows = (self.indexes[:, None] * self.frames + np.arange(self.frames)).ravel()
         return self._replace(stacks=[stack[rows]], indexes=None)
@@ -43,7 +51,7 @@ class Batch(NamedTuple):
 
     @property
     def channels(self) -> int:
-        return self.stacks[0].shape[1]
+        return self.stacks[0].shape[1] if self.packing is None else self.packing.channels
 
     @property
     def device(self) -> torch.device | None:
@@ -52,9 +60,10 @@ class Batch(NamedTuple):
         return None if isinstance(first, np.ndarray) or first.is_cpu else first.device
 
     def check_unit_range(self, step: str) -> None:
-        for stack in self.stacks if self.device is None else ():
+        if self.device is not None or all(map(_holds_integers, self.stacks)):
+            return
+        for stack in self.gathered().stacks:
             if not _holds_integers(stack) and len(stack):
-                stack = stack if self.indexes is None else self.gathered().stacks[0]
                 low, high = float(stack.min()), float(stack.max())
                 if not (low >= -_ROUNDING and high <= 1 + _ROUNDING):
                     cause = (
@@ -113,6 +122,8 @@ def as_clips(clips: Any, in_loader: bool = False) -> Batch:
         if listed and not clips:
             raise ValueError("the list of clips is empty, so the output's shape is unknown")
         single = not listed or (not isinstance(clips[0], list | tuple) and getattr(clips[0], "ndim", 3) < 4)
+        if single and in_loader:  # a loader's images would otherwise pass for the frames of one clip
+            raise _not_a_clip(clips[0])
         stacks = _checked_alike([_clip(clip, in_loader) for clip in ([clips] if single else clips)])
         if len(lengths := sorted({len(stack) for stack in stacks})) > 1:
             raise ValueError(
@@ -128,15 +139,27 @@ def as_clips(clips: Any, in_loader: bool = False) -> Batch:
 def _clip(clip: Any, in_loader: bool) -> Stack:
     frames = as_batch(clip, in_loader)
     if frames.single:
-        raise ValueError(
-            f"with clips=True, a clip has 4 axes and a batch has 5, but this has the shape {tuple(np.shape(clip))}. "
-            "A gray clip needs a channel axis"
-        )
+        raise _not_a_clip(clip)
     if len({(stack.shape[1:], stack.dtype) for stack in frames.stacks}) > 1:
         raise ValueError("the frames of a clip must all have one size and one dtype")
     if len(frames.stacks) == 1:
         return frames.stacks[0]
     return (torch.cat if isinstance(frames.stacks[0], torch.Tensor) else np.concatenate)(frames.stacks)
+
+
+def _not_a_clip(given: Any) -> ValueError:
+    return ValueError(
+        f"with clips=True, a clip has 4 axes and a batch has 5, but this has the shape {tuple(np.shape(given))}. "
+        "A gray clip needs a channel axis"
+    )
+
+
+def of_buffer(buffer: Stack, sizes: Sizes, packing: Packing, frames: int = 1) -> Batch:
+    """From a flat array or tensor. Kernels read it unchecked, so every sample must lie inside it."""
+    ends = packing.offsets + sizes.prod(1) * (frames * packing.channels)
+    if buffer.ndim != 1 or (len(ends) and (packing.offsets.min() < 0 or ends.max() > len(buffer))):
+        raise ValueError(f"the packed images do not lie inside a buffer of the shape {tuple(buffer.shape)}")
+    return Batch([buffer], sizes, frames=frames, packing=packing)
 
 
 def of_stacks(stacks: list[Any], single: bool = False) -> Batch:

@@ -9,9 +9,10 @@ from typing import NamedTuple, Protocol
 
 import torch as pytorch  # this package has a subpackage named torch
 
-from augreg.ops.batch import Batch
+from augreg.core.rng import Ints
+from augreg.ops.batch import Batch, Stack
 from augreg.ops.plan import Plan
-from augreg.ops.stages import Stage
+from augreg.ops.stages import Stage, Warp
 
 _MODULES = {"cpu": "augreg.backends.numba", "torch": "augreg.backends.torch"}
 NAMES = tuple(_MODULES)
@@ -31,6 +32,21 @@ class Lowered(Protocol):
 class Backend(Protocol):
     def lower(self, stages: Sequence[Stage], count: int, channels: int) -> Lowered:
         """For `count` samples, which may be many batches. The first stage is a warp, and none is external."""
+
+    def warp_masks(
+        self,
+        warps: Sequence[Warp],
+        masks: Sequence[Stack],
+        ignore: int,
+        dtype: pytorch.dtype = pytorch.int64,
+        tables: Ints | None = None,
+    ) -> pytorch.Tensor:
+        """Take integer masks through all of a plan's warps at once, by the nearest rule in `sampling`.
+
+        `masks[n]` is sample n's (K, H, W) array or tensor of integers or bools, and K may differ and be 0. The
+        result is all of them in a row, (ΣK, H', W'), as int64 or uint8. `tables` is (N, L): an id in 0..L - 1
+        becomes `tables[n, id]`, and any other stays. Pixels from outside are `ignore`, which no table changes.
+        """
 
 
 @functools.cache

@@ -1,8 +1,21 @@
-"""Lower a warp for the kernels: invert each sample's matrix, and decide how it must be filtered."""
+"""Lower a warp for the kernels: invert each sample's matrix, and decide how it must be filtered.
+
+Every back end follows these rules. A coordinate u counts source pixels, with pixel i centered on i.
+
+Bilinear and bicubic: pixel i weighs `filter(|i - u| / radius)`, and the weights of the pixels inside the source
+are scaled to sum to 1. The filter is a triangle that ends at 1, or Keys's cubic with a = -0.5 that ends at 2.
+Where a pixel's coverage is 0 it is the fill, whatever the source holds. Bicubic overshoots, so its result is
+clamped to 0..1 before the fill is blended in, if the pipeline's input holds integers and the row says CLAMP.
+
+Nearest: u is computed in float64, and the pixel is `floor(u + ROUND)`. If that lies outside, the constant and
+sharp borders give the fill, the edge border clamps u, and the reflected border mirrors it about the first and
+last pixels' centers. A mask goes backward through all of a plan's warps like this, with u rounded only at the end.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +25,22 @@ from augreg.backends import opcodes
 from augreg.backends.opcodes import Table
 from augreg.core.jit import inlined, kernel
 from augreg.core.rng import Ints
-from augreg.ops.stages import Pass, Sizes, Warp
+from augreg.ops import filters, noise
+from augreg.ops.operation import Operation
+from augreg.ops.stages import Bools, Effect, External, Mix, Pass, Sizes, Stage, Warp, passes
 
 # A geometry row has the 3×3 map from an output pixel's (column, row, 1) to the source's, and then:
-RADIUS_X, RADIUS_Y = 9, 10  # of the triangle filter, in source pixels; 1 is plain bilinear
+RADIUS_X, RADIUS_Y = 9, 10  # by how much the filter is widened; 1 is plain interpolation
 PATH = 11  # the cheapest way to compute it
 BORDER = 12
-COLUMNS = 13
-COPY, RESIZE, BILINEAR, FILTERED = range(4)
+CLAMP = 13  # 1 if the warp is bicubic, and integer input is still within 0..1 when it gets there
+COLUMNS = 14
+COPY, RESIZE, INTERPOLATED, FILTERED, NEAREST = range(5)
+
+# An exact tie goes to the higher index. The excess is far above float64's rounding error, so that the order of
+# operations and fused multiply-adds can't decide a tie.
+ROUND = 0.5 + 2.0**-26
+LEAST_DEPTH = 1e-6  # the third coordinate is at least this, so what lies behind the camera is far outside
 
 _NOT_REDUCED = np.zeros(0)
 
@@ -27,13 +48,16 @@ _NOT_REDUCED = np.zeros(0)
 class LoweredWarp(NamedTuple):
     """Each wave (kx, ky, phase, ax, ay) first moves an output pixel p by (ax, ay)·cos(2π(k·p + phase))."""
 
-    geometry: Table
-    waves: Table  # (N, count, 5)
+    geometry: NDArray[
+        np.floating
+    ]  # float64 for nearest, whose paths are COPY and NEAREST, and otherwise float32
+    waves: NDArray[np.floating]  # (N, count, 5), of the same type
     sizes: Sizes
-    fill: float
+    fill: Table  # one value for all channels, or one for each
+    interpolation: str
 
     def take(self, rows: slice | Ints) -> LoweredWarp:
-        return LoweredWarp(self.geometry[rows], self.waves[rows], self.sizes[rows], self.fill)
+        return self._replace(geometry=self.geometry[rows], waves=self.waves[rows], sizes=self.sizes[rows])
 
 
 class LoweredPass(NamedTuple):
@@ -45,19 +69,85 @@ class LoweredPass(NamedTuple):
         return LoweredPass(self.warp and self.warp.take(rows), self.code, self.table[rows])
 
 
-def lower_pass(item: Pass, count: int) -> LoweredPass:
-    return LoweredPass(item.warp and lower_warp(item.warp), *opcodes.pack(item.effects, count))
+def lower(
+    stages: Sequence[Stage], count: int, fusable: Callable[[Operation], bool]
+) -> list[LoweredPass | Effect | Mix]:
+    """The stages as passes. What is not a `fusable` point operation stays as it is."""
+    clamps = iter(clamped(stages, count))
+    lowered: list[LoweredPass | Effect | Mix] = []
+    for item in passes(stages, fusable):
+        assert not isinstance(item, External)
+        if isinstance(item, Pass):
+            lowered.append(lower_pass(item, count, next(clamps) if item.warp else False))
+        else:
+            lowered.append(item)
+    return lowered
 
 
-def lower_warp(warp: Warp) -> LoweredWarp:
-    if warp.interpolation != "bilinear" or len(warp.fill) > 1:
-        raise NotImplementedError("other interpolations, and a fill for each channel")
-    waves = warp.waves.astype(np.float32, order="C")
+def lower_pass(item: Pass, count: int, clamp: Bools | bool = False) -> LoweredPass:
+    return LoweredPass(item.warp and lower_warp(item.warp, clamp), *opcodes.pack(item.effects, count))
+
+
+def lower_warp(warp: Warp, clamp: Bools | bool = False) -> LoweredWarp:
+    geometry, waves = _invert(warp)
+    if warp.interpolation == "nearest":
+        geometry[:, PATH] = np.where(geometry[:, PATH] == COPY, COPY, NEAREST)
+        geometry[:, RADIUS_X:PATH] = 1
+    else:
+        geometry, waves = geometry.astype(np.float32), waves.astype(np.float32)
+    if clamp is not False:
+        geometry[:, CLAMP] = clamp
+    return LoweredWarp(geometry, waves, warp.sizes, np.array(warp.fill, np.float32), warp.interpolation)
+
+
+def lower_for_masks(warps: Sequence[Warp]) -> list[LoweredWarp]:
+    return [lower_warp(warp._replace(interpolation="nearest")) for warp in warps]
+
+
+def least_shrink(warp: Warp) -> Table:
+    """By how much each source may be reduced before the warp, with no loss of detail. Nearest allows none."""
+    return lower_warp(warp).geometry[:, RADIUS_X:PATH].min(1).astype(np.float32)
+
+
+def clamped(stages: Sequence[Stage], count: int) -> list[Bools | bool]:
+    """The CLAMP column of each warp."""
+    warps = [stage for stage in stages if isinstance(stage, Warp)]
+    if not any(warp.interpolation == "bicubic" for warp in warps):
+        return [False] * len(warps)
+    columns: list[Bools | bool] = []
+    within = np.ones(count, bool)
+    for stage in stages:
+        if isinstance(stage, Warp):
+            columns.append(within & (stage.interpolation == "bicubic"))
+            if len(columns) == len(warps):
+                break
+            within = within & all(0 <= value <= 1 for value in stage.fill)
+        elif isinstance(stage, Effect):
+            within = within & (_keeps_unit_range(stage) | (stage.on is not None and ~stage.on))
+        elif isinstance(stage, Mix):
+            within = within & (within[stage.partners] | (stage.fractions == 0))
+    return columns
+
+
+def _keeps_unit_range(effect: Effect) -> Bools | bool:
+    operation, parameters = effect.operation, effect.parameters
+    if "clip" in operation.parameters and operation in opcodes.OPCODES:
+        return np.asarray(parameters["clip"]) != 0
+    if operation is noise.erase:
+        return np.abs(np.asarray(parameters["value"]) - 0.5) <= 0.5
+    if operation in (filters.separable_convolution, filters.convolution):
+        weights = np.asarray(parameters["weights"])
+        weights = weights.reshape(len(weights), -1)
+        return (weights.min(1) >= 0) & (weights.sum(1) < 1.0001)
+    built_in = operation.apply.__module__.startswith("augreg.ops.")
+    return operation is noise.salt_and_pepper or (built_in and operation.needs_unit_range)
+
+
+def _invert(warp: Warp) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    waves = warp.waves.astype(np.float64, order="C")
     if waves.size:  # from the center to pixel indexes
-        waves[..., 2] = warp.waves[..., 2] - (warp.waves[..., :2] * (warp.sizes[:, None, ::-1] - 1) / 2).sum(
-            2
-        )
-    geometry = np.empty((len(waves), COLUMNS), np.float32)
+        waves[..., 2] -= (waves[..., :2] * (warp.sizes[:, None, ::-1] - 1) / 2).sum(2)
+    geometry = np.empty((len(waves), COLUMNS))
     geometry[:, BORDER] = warp.borders
     matrices, sources, sizes = map(
         np.ascontiguousarray, (warp.matrices.transpose(1, 2, 0), warp.source_sizes, warp.sizes)
@@ -67,12 +157,7 @@ def lower_warp(warp: Warp) -> LoweredWarp:
         raise ValueError(
             "the geometric steps together flatten the image to a line, or give a matrix that is not finite"
         )
-    return LoweredWarp(geometry, waves, sizes, warp.fill[0])
-
-
-def least_shrink(warp: Warp) -> Table:
-    """By how much each source may be reduced before the warp, with no loss of detail."""
-    return lower_warp(warp).geometry[:, RADIUS_X:PATH].min(1)
+    return geometry, waves
 
 
 @inlined
@@ -142,7 +227,7 @@ def _resolve(matrices: Any, waves: Any, sources: Any, sizes: Any, reductions: An
             path = RESIZE
         else:
             shrink = max(shrink_x, shrink_y) * (reductions[n] if len(reductions) else 1.0)
-            path = FILTERED if shrink > (1.0001 if sideways else 1.9999) else BILINEAR
+            path = FILTERED if shrink > (1.0001 if sideways else 1.9999) else INTERPOLATED
         # An image shrunk to a speck would otherwise make every output pixel read the whole source.
         widest = 16 * max(max(sources[n, 0], sources[n, 1]) / min(sizes[n, 0], sizes[n, 1]), 1.0)
         widest = widest if path in (RESIZE, FILTERED) else 1.0
@@ -150,5 +235,5 @@ def _resolve(matrices: Any, waves: Any, sources: Any, sizes: Any, reductions: An
             min(max(shrink_x, 1.0), widest),
             min(max(shrink_y, 1.0), widest),
         )
-        row[PATH] = path
+        row[PATH], row[CLAMP] = path, 0
     return True

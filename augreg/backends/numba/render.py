@@ -25,13 +25,19 @@ _SAME = (np.float32(1), np.float32(-0.0))  # the scale and offset that change no
 _WHITE = {1: 255.0, 2: 65535.0, 4: 1.0}
 _NO_SOURCE = np.zeros((1, 1, 1, 1), np.uint8)
 _NO_WARP = sampling.LoweredWarp(
-    np.zeros((0, sampling.COLUMNS), np.float32), np.zeros((0, 0, 5), np.float32), np.zeros((0, 2), int), 0.0
+    np.zeros((0, sampling.COLUMNS), np.float32),
+    np.zeros((0, 0, 5), np.float32),
+    np.zeros((0, 2), int),
+    np.zeros(1, np.float32),
+    "bilinear",
 )
 
 
 def render(stage: LoweredPass, images: NDArray[Any] | None, out: NDArray[np.float32]) -> None:
     """`images` is (N, C, H, W) with any strides, or None for a pass that works on `out` in place."""
-    geometry, waves, _, fill = stage.warp or _NO_WARP
+    geometry, waves, _, (fill, *others), interpolation = stage.warp or _NO_WARP
+    if others or interpolation != "bilinear":
+        raise NotImplementedError("other interpolations, and a fill for each channel")
     flat, steps = _flatten(_NO_SOURCE if images is None else images)
     _, channels, height, width = out.shape
     source_height, source_width = (1, 1) if images is None else images.shape[2:]
@@ -50,7 +56,7 @@ def render(stage: LoweredPass, images: NDArray[Any] | None, out: NDArray[np.floa
         4 * channels * height * width, _MOST_PAIRED
     )
     _render(
-        flat, source_height, source_width, *steps, _WHITE[flat.itemsize], fill, geometry, waves,
+        flat, source_height, source_width, *steps, _WHITE[flat.itemsize], float(fill), geometry, waves,
         stage.code, stage.table, out.reshape(len(out), -1), channels, height, width,
         rows, stride, across, down, scratch, np.empty(flat.shape[1] * paired, np.uint16),
     )  # fmt: skip
@@ -110,7 +116,7 @@ def _render(
             source_height, source_width, channels, row_step, column_step, channel_step, white, border, fill
         )
         if (path == sampling.RESIZE and source_width < LANES) or (
-            path == sampling.BILINEAR and min(source_height, source_width) < 2
+            path == sampling.INTERPOLATED and min(source_height, source_width) < 2
         ):
             path = sampling.FILTERED
         tile_rows = -(-rows // LANES) * LANES if path == sampling.RESIZE else rows
@@ -120,7 +126,7 @@ def _render(
                 row[0], row[2], row[sampling.RADIUS_X], source_width, border, np.int64(0), width,
                 column_step * LANES, np.float64(1), indexes[:stride], across_weights,
             )  # fmt: skip
-        elif path == sampling.BILINEAR:
+        elif path == sampling.INTERPOLATED:
             warp.pair_rows(images[n], source, pairs)
 
         # Contrast needs the mean of all that came before it, so it starts another sweep over the image.
@@ -146,11 +152,11 @@ def _render(
                     copy(images[n], source, tile, geometry[n], places, indexes)
                 else:
                     warp.locate(
-                        geometry[n], waves[n], source, tile, places, indexes, path == sampling.BILINEAR
+                        geometry[n], waves[n], source, tile, places, indexes, path == sampling.INTERPOLATED
                     )
                     if path == sampling.COPY:
                         pick(images[n], source, tile, places, indexes)
-                    elif path == sampling.BILINEAR:
+                    elif path == sampling.INTERPOLATED:
                         warp.bilinear(images[n], source, tile, places, indexes, pairs)
                     else:
                         warp.filtered(images[n], source, tile, places, indexes, geometry[n])

@@ -30,7 +30,9 @@ def render(warp: LoweredWarp, images: Tensor, out: Tensor) -> None:
         values, cover = (_separable if path == sampling.RESIZE else _general)(
             part, images[chosen], *out.shape[2:]
         )
-        out[chosen] = torch.where(cover > 0, values / white * cover + (1 - cover) * warp.fill, warp.fill)
+        out[chosen] = torch.where(
+            cover > 0, values / white * cover + (1 - cover) * float(warp.fill[0]), float(warp.fill[0])
+        )
 
 
 def _bring_inside(u: Tensor, size: int, border: int) -> tuple[Tensor, Tensor]:

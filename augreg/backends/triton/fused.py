@@ -54,7 +54,7 @@ def render(stage: sampling.LoweredPass, images: torch.Tensor | None, out: torch.
         _pass[(count * blocks * groups,)](
             source, out, data, sums, *source.stride(), *source.shape[2:], height, width, groups, blocks,
             count * blocks, sweep, start, stop, stage.code.size, rows.shape[1], stage.table.shape[1],
-            warp.waves.shape[1] if warp else 0, float(warp.fill) if warp else 0.0,
+            warp.waves.shape[1] if warp else 0, float(warp.fill[0]) if warp else 0.0,
             WHITE.get(source.dtype, 1.0),
             WARP=warp is not None and sweep == 0, SUM=sweep < len(stops), RGB=channels == 3, BLOCK=_BLOCK,
         )  # fmt: skip

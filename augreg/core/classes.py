@@ -32,8 +32,11 @@ def class_names(classes: Any) -> tuple[str, ...]:
     return names
 
 
-def class_indexes(labels: Any, count: int | None, needed_by: str) -> NDArray[np.int64]:
-    """`labels` as int64 on the host. With no `count`, any index that is not negative will do."""
+def class_indexes(labels: Any, count: int | None, needed_by: str, other: str = "") -> NDArray[np.int64]:
+    """`labels` as int64 on the host. With no `count`, any index that is not negative will do.
+
+    `other` names, for the message, what else `needed_by` would take.
+    """
     if isinstance(labels, torch.Tensor):
         labels = labels.detach().cpu()
         labels = labels.float() if labels.is_floating_point() else labels
@@ -42,8 +45,8 @@ def class_indexes(labels: Any, count: int | None, needed_by: str) -> NDArray[np.
         array = array[:, 0]
     if array.size and (array.dtype.kind not in "iu" or array.ndim > 1):
         raise TypeError(
-            f"{needed_by} needs labels that are integer class indexes, one per image, and these are {array.dtype} "
-            f"with the shape {array.shape}"
+            f"{needed_by} needs labels that are integer class indexes, one per image{other}, and these are "
+            f"{array.dtype} with the shape {array.shape}"
         )
     if array.size and (array.min() < 0 or (count is not None and array.max() >= count)):
         wrong = array.min() if array.min() < 0 else array.max()

@@ -46,7 +46,8 @@ class Labels:
             _check_count(len(floats), sizes)
             return Read(floats)
         program = self._program
-        indexes = class_indexes(values, program.class_count, self.needed_by).reshape(-1)
+        other = "" if self._needs_indexes else ", or (N, K) floats"
+        indexes = class_indexes(values, program.class_count, self.needed_by, other).reshape(-1)
         if program.mixer and program.class_count is None:
             raise ValueError(needs_classes(program.mixer))
         if program.mixer and program.class_count == 1:

@@ -40,8 +40,16 @@ class Warp(NamedTuple):
 
     def take(self, rows: slice | Ints) -> Warp:
         reductions = None if self.reductions is None else self.reductions[rows]
-        matrices, waves, source_sizes, sizes, borders = (array[rows] for array in self[:5])  # type: ignore[index]
-        return Warp(matrices, waves, source_sizes, sizes, borders, self.fill, self.interpolation, reductions)
+        return Warp(
+            self.matrices[rows],
+            self.waves[rows],
+            self.source_sizes[rows],
+            self.sizes[rows],
+            self.borders[rows],
+            self.fill,
+            self.interpolation,
+            reductions,
+        )
 
     @property
     def corner_matrices(self) -> Matrices:

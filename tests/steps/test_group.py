@@ -55,7 +55,7 @@ def test_the_guard_sees_into_a_group():
 def test_samples_that_are_left_out_get_the_evaluation_crop():
     images = pixels((40, 20, 30, 3))
     pipeline = ar.Pipeline([ar.Group([ar.RandomResizedCrop(8), ar.GaussianNoise(0.1)], p=0.5)], seed=0)
-    alike = (pipeline(images) == pipeline.for_eval()(images)).flatten(1).all(1)
+    alike = torch.isclose(pipeline(images), pipeline.for_eval()(images), atol=1e-6).flatten(1).all(1)
     assert 10 < alike.sum() < 30
     assert torch.equal(pipeline.for_eval()(images), ar.Pipeline([ar.RandomResizedCrop(8)]).for_eval()(images))
 

@@ -19,7 +19,7 @@ from augreg.lab.training.recipe import Recipe
 from augreg.lab.training.splits import Splits
 from augreg.pipeline import Pipeline
 from augreg.steps import Orient, Resize
-from augreg.steps.crops import Framing
+from augreg.steps.crops import CropOrResize
 
 LARGEST_AREA = 64 * 64  # of images that are trained on as they are
 WORKING_AREA = 48 * 48
@@ -44,7 +44,9 @@ def prepare(splits: Splits, recipes: Sequence[Recipe]) -> tuple[Splits, list[Rec
     """Add a Resize to each recipe that needs one, and do the decoding and shrinking that all share once."""
     sizes = {name: _sizes(split) for name, split in splits.present().items()}
     every = np.concatenate(list(sizes.values()))
-    unsized = [not any(isinstance(step.for_eval(), Framing) for step in r.pipeline.steps) for r in recipes]
+    unsized = [
+        not any(isinstance(step.for_eval(), CropOrResize) for step in r.pipeline.steps) for r in recipes
+    ]
     if any(unsized) and ((every != every[0]).any() or every[0].prod() > LARGEST_AREA):
         if all(unsized):
             height, width = _working_size(sizes["train"])
@@ -83,7 +85,7 @@ def _sizes(split: Any) -> np.ndarray:
 
 def _check_one_size(recipe: Recipe, sizes: np.ndarray) -> None:
     for step in recipe.pipeline.steps:
-        if isinstance(twin := step.for_eval(), Framing):
+        if isinstance(twin := step.for_eval(), CropOrResize):
             sizes = twin.resized(sizes)
     if len(others := sizes[(sizes != sizes[0]).any(1)]):
         raise ValueError(

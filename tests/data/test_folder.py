@@ -1,5 +1,3 @@
-import hashlib
-import os
 import unicodedata
 
 import numpy as np
@@ -10,19 +8,7 @@ import augreg as ar
 from augreg.core import limits
 from augreg.data.datasets.folder import ImageFolder
 from augreg.data.datasets.sources import load_data
-
-
-def make(root, *names, color=None, mode="L"):
-    """Without a color, each name gets an image of its own."""
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        image = Image.frombytes("L", (4, 3), hashlib.md5(name.encode()).digest())
-        (image if color is None else Image.new(mode, (4, 3), color)).save(root / name)
-
-
-def listed(dataset):
-    relative = [os.path.relpath(path, dataset.root) for path in dataset.paths]
-    return {path: dataset.classes[label] for path, label in zip(relative, dataset.labels, strict=True)}
+from tests.support.folders import listed, make
 
 
 def test_classes_sort_as_text(tmp_path):
@@ -154,3 +140,50 @@ def test_a_broken_file_is_named_through_a_worker(tmp_path):
     loader = ar.DataLoader(ImageFolder(tmp_path), ar.Pipeline([]), train=True, num_workers=1)
     with pytest.raises(OSError, match=r"bad\.png"):
         list(loader)
+
+
+def test_max_side_shrinks_only_larger_images(tmp_path):
+    make(tmp_path, "a/small.png")
+    Image.linear_gradient("L").resize((60, 45)).save(tmp_path / "a/large.png")
+    dataset = ImageFolder(tmp_path, "L", max_side=16)
+    with Image.open(tmp_path / "a/large.png") as large:
+        np.testing.assert_array_equal(
+            dataset[0][0][..., 0], large.resize((16, 12), Image.Resampling.BILINEAR)
+        )
+    np.testing.assert_array_equal(dataset[1][0], ar.read_image(tmp_path / "a/small.png", "L"))
+    assert load_data(tmp_path, max_side=16).train[0][0].shape == (12, 16, 1)
+
+
+@pytest.mark.parametrize("options", [{"max_side": 40}, {"mode": None}, {"mode": None, "max_side": 40}])
+def test_reduce_gives_the_loader_the_same_images(tmp_path, options):
+    (tmp_path / "a").mkdir()
+    Image.radial_gradient("L").resize((400, 300)).save(tmp_path / "a/1.jpg", quality=95)
+    pipeline = ar.Pipeline([ar.CenterCrop(24) if "max_side" in options else ar.Resize((24, 24))])
+    whole, reduced = (
+        next(iter(ar.DataLoader(ImageFolder(tmp_path, reduce=reduce, **options), pipeline, train=False)))[0]
+        for reduce in (False, True)
+    )
+    assert whole.shape == reduced.shape == (1, 1 if "mode" in options else 3, 24, 24)
+    assert 0 < (whole - reduced).abs().max() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"decode": "gpu"}, "'cpu', 'device'"),
+        ({"decode": "device", "cache": "unused"}, "cache= or decode='device'"),
+        ({"reduce": True, "cache": "unused"}, "cache= or reduce=True"),
+        ({"max_side": 0}, "max_side"),
+        ({"mode": "rgb"}, "or None.*Did you mean 'RGB'"),
+    ],
+)
+def test_wrong_options(tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        ImageFolder(tmp_path, **options)
+
+
+def test_indexing_decodes_on_the_cpu_whatever_decode_says(tmp_path):
+    make(tmp_path, "a/1.jpg")
+    dataset = ImageFolder(tmp_path, decode="device")
+    assert (dataset.decode, ImageFolder(tmp_path).decode) == ("device", "cpu")
+    np.testing.assert_array_equal(dataset[0][0], ar.read_image(tmp_path / "a/1.jpg"), strict=True)

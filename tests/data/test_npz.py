@@ -95,10 +95,53 @@ def test_capital_keys_and_a_validation_split(read):
 
 
 @pytest.mark.parametrize(
+    ("x", "y", "val"),
+    [("{}_images", "{}_labels", "val"), ("{}X", "{}Y", "valid"), ("data_{}", "targets_{}", "validation")],
+    ids=["MedMNIST", "camel case", "split last"],
+)
+def test_other_names_for_the_arrays(read, x, y, val):
+    arrays = {"x_train": None, "y_train": None}
+    for split, rows in (("train", slice(0, 12)), (val, slice(12, 15)), ("test", slice(15, 24))):
+        arrays |= {x.format(split): X[rows], y.format(split): Y[rows, None].astype(np.uint8)}
+    splits, _ = read(**arrays)
+    assert list(splits) == ["train", "val", "test"]
+    for at, whole in enumerate((X, Y)):
+        np.testing.assert_array_equal(np.concatenate([split[at] for split in splits.values()]), whole)
+    with pytest.raises(ValueError, match=f"{x.format('test')} has 9 images, but {y.format('test')} has 2"):
+        read(**arrays | {y.format("test"): Y[:2]})
+
+
+def test_images_and_labels_alone_are_the_training_split(read):
+    splits, _ = read(x_train=None, y_train=None, images=X, labels=Y)
+    np.testing.assert_array_equal(splits["train"][0], X)
+
+
+def test_the_standard_names_win_and_unlabeled_extras_are_left_out(read):
+    with pytest.warns(UserWarning, match="no y_test to go with test_images"):
+        splits, _ = read(train_images=X[:2], images=X[:3], test_images=X)
+    assert {name: len(images) for name, (images, _) in splits.items()} == {"train": 24}
+
+
+def test_a_test_split_that_repeats_images_and_lacks_classes(tmp_path):
+    np.savez(tmp_path / "a.npz", x_train=X[:20], y_train=Y[:20], x_test=X[17:] / 255, y_test=Y[17:])
+    with pytest.warns(UserWarning) as caught:
+        load_data(tmp_path / "a.npz")
+    missing, shared = (str(warning.message) for warning in caught)
+    assert missing.startswith(
+        "5 of the 12 classes are missing from the test set ('0', '1', '2', '3' and '4')"
+    )
+    assert (
+        "3 of the 7 test images are also in the training set (test image 0 is the same as training image 17)"
+        in shared
+    )
+
+
+@pytest.mark.parametrize(
     ("arrays", "message"),
     [
         ({"x_train": None, "images": X}, r"no x_train among its arrays \(y_train, images\)"),
         ({"x_test": X}, "no y_test"),
+        ({"x_train": None, "train_x": X, "train_images": X}, "train_x and train_images could both be"),
         ({"x_train": X[:0], "y_train": Y[:0]}, "no images"),
         ({"x_train": X.reshape(24, -1)}, "Reshape"),
         ({"x_train": X[:, :3]}, "which axis holds the channels"),

@@ -63,6 +63,12 @@ def test_every_kind_reads_as_a_viewer_shows_it(tmp_path, kind, depth, transparen
     assert pixels.dtype == read_header(path).dtype == (np.uint16 if deep_gray else np.uint8)
     tolerance = 1 / 65535 if deep_gray else (2.5 if depth == 16 else 0.5) / 255
     np.testing.assert_allclose(unit(pixels), expected, atol=tolerance)
+    stored = read_image(path, None)
+    assert read_header(path, None) == (9, 11, stored.dtype, stored.shape[2])
+    if kind == PALETTE:
+        np.testing.assert_array_equal(stored, palette[samples[..., 0], : 3 + transparent], strict=True)
+    else:
+        np.testing.assert_array_equal(stored, samples * (255 // top if depth < 8 else 1))
     with Image.open(path) as image:
         first, again = from_pil(image), from_pil(image)
     np.testing.assert_array_equal(first, again)

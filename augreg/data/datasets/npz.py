@@ -1,6 +1,8 @@
 """Reading a data set from an .npz file, however its arrays were saved."""
 
 import math
+import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -13,15 +15,19 @@ from augreg.data.datasets.npz_labels import class_indexes
 
 MAX_BYTES = 8 << 30  # of all the arrays, unpacked
 _SPLITS = ("train", "val", "test")
-_KEYS = {"classes", *(f"{axis}_{split}" for axis in "xy" for split in _SPLITS)}
+_AXES = {"x": "x|images?|imgs?|data|inputs?", "y": "y|labels?|targets?"}
+_SPLIT_WORDS = {"train": "train|training", "val": "val|valid|validation|dev", "test": "test|testing"}
 _MAX_CHANNELS = 4
 _ROUNDING = 1e-3  # how far past 0..1 the arithmetic of a resize or a color conversion may stray
 
 
 def read_npz(path: Path) -> tuple[dict[str, tuple[np.ndarray, np.ndarray]], list[str]]:
     """(N, H, W, C) images and int64 labels for each of "train", "val" and "test" present, and the classes."""
+    members: dict[str, str] = {}
     try:
-        arrays = _read_arrays(path)
+        with zipfile.ZipFile(path) as archive:
+            members = _members(archive.namelist())
+            arrays = _read_arrays(archive, members)
         splits = [split for split in _SPLITS if len(arrays.get(f"x_{split}", ()))]
         if "train" not in splits:
             raise ValueError("x_train has no images")
@@ -40,32 +46,69 @@ def read_npz(path: Path) -> tuple[dict[str, tuple[np.ndarray, np.ndarray]], list
     except MemoryError as error:
         raise ValueError(f"{path} does not fit in memory. Use a folder of image files instead") from error
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        own = {key: name.removesuffix(".npy") for key, name in members.items()}
+        message = re.sub(r"\b[xy]_(train|val|test)\b", lambda key: own.get(key[0], key[0]), str(error))
+        raise ValueError(f"{path}: {message}") from error
     return {split: (images[f"x_{split}"], labels[f"y_{split}"]) for split in splits}, classes
 
 
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with zipfile.ZipFile(path) as archive:
-        found = {name.removesuffix(".npy"): name for name in archive.namelist()}
-        members = {key.lower(): name for key, name in found.items() if key.lower() in _KEYS}
-        for split in _SPLITS:
-            missing = [key for key in (f"x_{split}", f"y_{split}") if key not in members]
-            if len(missing) == 1 or (missing and split == "train"):
-                raise ValueError(
-                    f"there is no {' or '.join(missing)} among its arrays ({', '.join(list(found)[:12])}). "
-                    "Save it as np.savez(path, x_train=images, y_train=labels)"
-                )
-        total = sum(_declared_bytes(archive, key, name) for key, name in members.items())
-        if total > MAX_BYTES:
+def _members(names: list[str]) -> dict[str, str]:
+    """Which file in the archive is x_train, y_train and so on."""
+    found = {name.removesuffix(".npy"): name for name in names}
+    members: dict[str, str] = {}
+    has_splits = any(_standard_key(key) not in (None, "x", "y", "classes") for key in found)
+    standard = {key.lower() for key in found}
+    for key, name in found.items():
+        role = _standard_key(key)
+        if role in ("x", "y"):
+            role = None if has_splits else f"{role}_train"
+        if role is None or (role != key.lower() and role in standard):
+            continue
+        if role in members and role != key.lower():
             raise ValueError(
-                f"its arrays unpack to {total / 2**30:,.1f} GiB, over the limit of {MAX_BYTES >> 30} GiB. "
-                "Use a folder of image files instead"
+                f"{members[role].removesuffix('.npy')} and {key} could both be {role}. Rename one"
             )
-        arrays = {}
-        for key, name in members.items():
-            with archive.open(name) as file:
-                arrays[key] = np.lib.format.read_array(file, allow_pickle=False)
-        return arrays
+        members[role] = name
+    for split in _SPLITS:
+        missing = [key for key in (f"x_{split}", f"y_{split}") if key not in members]
+        alone = members.get(f"x_{split}") or members.get(f"y_{split}") or ""
+        if len(missing) == 1 and split != "train" and not re.fullmatch(rf"(?i)[xy]_{split}(\.npy)?", alone):
+            warnings.warn(f"there is no {missing[0]} to go with {alone}, so it is left out", stacklevel=3)
+            members = {key: name for key, name in members.items() if name != alone}
+        elif len(missing) == 1 or (missing and split == "train"):
+            raise ValueError(
+                f"there is no {' or '.join(missing)} among its arrays ({', '.join(list(found)[:12])}). "
+                "Save it as np.savez(path, x_train=images, y_train=labels)"
+            )
+    return members
+
+
+def _standard_key(key: str) -> str | None:
+    """x_train for train_images or trainX, and plain x for images."""
+    word = re.sub(r"[ _-]", "", key.lower())
+    if word == "classes":
+        return "classes"
+    for axis, axis_words in _AXES.items():
+        if re.fullmatch(axis_words, word):
+            return axis
+        for split, words in _SPLIT_WORDS.items():
+            if re.fullmatch(f"({axis_words})({words})|({words})({axis_words})", word):
+                return f"{axis}_{split}"
+    return None
+
+
+def _read_arrays(archive: zipfile.ZipFile, members: dict[str, str]) -> dict[str, np.ndarray]:
+    total = sum(_declared_bytes(archive, key, name) for key, name in members.items())
+    if total > MAX_BYTES:
+        raise ValueError(
+            f"its arrays unpack to {total / 2**30:,.1f} GiB, over the limit of {MAX_BYTES >> 30} GiB. "
+            "Use a folder of image files instead"
+        )
+    arrays = {}
+    for key, name in members.items():
+        with archive.open(name) as file:
+            arrays[key] = np.lib.format.read_array(file, allow_pickle=False)
+    return arrays
 
 
 def _declared_bytes(archive: zipfile.ZipFile, key: str, name: str) -> int:

@@ -12,7 +12,7 @@ _TRACES = re.compile(
     r"metrics\.json|config\.yaml|checkpoint\.pt|audit\.json|results\.json|study\.json|study-runs|report\.html"
     r"|\.lock|\.partial-.*|[0-9a-f]{16}-\w+(-\d+)?\.(lock|index|\w+\.pixels)"
 )
-_PREVIEW_NAME = re.compile("grid|preview|augment", re.IGNORECASE)
+_PICTURE_NAME = re.compile("curves|[Gg]rid|[Pp]review|[Aa]ugment")
 _PREVIEW_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 _MOST_NAMED_PREVIEWS = 32  # more files than this with such names are a data set's own
 
@@ -31,8 +31,8 @@ def without_pictures(images: list[str]) -> list[str]:
     """One folder's images, less those that a command drew. Usually only the first one is opened."""
     if all(map(is_picture, images)):
         return []
-    names = {path: path[images[0].rfind(os.sep) + 1 :] for path in images}
-    suspects = [path for path, name in names.items() if name == "curves.png" or _PREVIEW_NAME.search(name)]
+    start = images[0].rfind(os.sep)
+    suspects = [path for path in images if _PICTURE_NAME.search(path, start)]
     drawn = set(filter(is_picture if len(suspects) <= _MOST_NAMED_PREVIEWS else _is_curves, suspects))
     return [path for path in images if path not in drawn] if drawn else images
 

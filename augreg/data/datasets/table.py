@@ -110,13 +110,13 @@ def find_file(root: Path, name: str) -> str | None:
     """The file that a table means, also if the name is from another system or lacks its suffix."""
     if os.path.isfile(path := os.path.join(root, name)):  # noqa: PTH113, PTH118 (a Path is slow to build)
         return path
-    for form in ("NFC", "NFD"):
-        if os.path.isfile(path := str(root / unicodedata.normalize(form, name.replace("\\", "/")))):  # noqa: PTH113
-            return path
-    if name.lower().endswith(listing.EXTENSIONS):
-        return None
-    suffixes = (*listing.EXTENSIONS, ".JPG", ".JPEG", ".PNG")
-    matches = list(filter(os.path.isfile, (path + suffix for suffix in suffixes)))
+    forms = [str(root / unicodedata.normalize(form, name.replace("\\", "/"))) for form in ("NFC", "NFD")]
+    matches = list(filter(os.path.isfile, forms))
+    if not matches and not name.lower().endswith(listing.EXTENSIONS):
+        suffixes = (*listing.EXTENSIONS, ".JPG", ".JPEG", ".PNG")
+        matches = list(
+            filter(os.path.isfile, sorted({form + suffix for form in forms for suffix in suffixes}))
+        )
     return matches[0] if matches and all(Path(matches[0]).samefile(other) for other in matches) else None
 
 

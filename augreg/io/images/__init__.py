@@ -9,6 +9,7 @@ from PIL import Image, UnidentifiedImageError
 
 from augreg.core import checks
 from augreg.io.images import decoders, pil
+from augreg.io.images.bands import DepthWarning
 from augreg.io.images.pil import from_pil as from_pil
 from augreg.io.images.shrink import resized
 from augreg.io.images.shrink import shrunk_size as shrunk_size
@@ -76,7 +77,7 @@ def read_reduced(path: FilePath, mode: str | None, factor: int) -> Reduced:
         data = file.read()
     try:
         pixels, orientation, factor, (height, width) = decoders.decode(data, name, mode, factor)
-    except UserWarning:  # a warning that the caller has made an error
+    except DepthWarning:  # where the caller has made warnings errors
         raise
     except Exception as error:  # the decoders raise a dozen types on damaged input
         raise _unreadable(path, error) from error

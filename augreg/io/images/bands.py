@@ -13,6 +13,10 @@ _SAMPLED_PIXELS = 1 << 16
 _first_lossy: dict[tuple[str, str], str] = {}
 
 
+class DepthWarning(UserWarning):
+    """Eight bits keep too little of an image."""
+
+
 class Bands(NamedTuple):
     """(H, W, C) samples, not yet upright. White is the highest value."""
 
@@ -66,4 +70,4 @@ def _warn_of_lost_levels(samples: np.ndarray, path: str) -> None:
             f"{path} has 16-bit color with little of its range in use, so {before:,} levels become {after} in "
             "8 bits. Read such files with mode=None to keep them as uint16, or rescale them",
         )
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, DepthWarning, stacklevel=2)

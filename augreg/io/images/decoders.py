@@ -7,7 +7,7 @@ from typing import IO, NamedTuple, TypeVar
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from augreg.io.images import bands, jpeg, pil, png, tiff
+from augreg.io.images import bands, deep_color, jpeg, pil, png, tiff
 from augreg.io.images.bands import Bands
 
 _HEAD = 1 << 17  # bytes; enough for a JPEG's header with the largest EXIF block
@@ -29,12 +29,13 @@ def decode(data: bytes, path: str, mode: str | None, factor: int) -> jpeg.Decode
         return decoded
 
     def with_pillow(image: Image.Image, file: IO[bytes]) -> np.ndarray | Bands:
-        file_data = file.getvalue()  # type: ignore[attr-defined]
-        if deep := _deep_bands(image, file_data):
+        if deep := deep_color.read(image, data, mode is None):
+            if image.format == "PNG" and png.has_late_metadata(file):
+                image.load()
             return deep
         if mode is None:
             return pil.stored_pixels(image)
-        return pil.opaque_pixels(image, png.depth(file_data) if image.format == "PNG" else None)
+        return pil.opaque_pixels(image, png.depth(data) if image.format == "PNG" else None)
 
     with tiff.opened(io.BytesIO(data), data, mode is None) as opened:
         result, orientation = (
@@ -65,7 +66,7 @@ def layout(file: IO[bytes], as_stored: bool) -> tuple[Layout, int]:
                 return of_bands(*size, channels, np.dtype(np.uint16), 1 if channels == 2 else 3)
         elif as_stored and image.format in ("PPM", "JPEG2000", "AVIF"):
             file.seek(0)
-            if deep := _deep_bands(image, file.read()):
+            if deep := deep_color.read(image, file.read(), as_stored):
                 return Layout(*size, deep.samples.shape[2], deep.samples.dtype)
         if as_stored:
             return Layout(*size, *pil.stored_layout(image))
@@ -104,18 +105,3 @@ def _with_pillow(file: IO[bytes], read: Callable[[Image.Image, IO[bytes]], Resul
         result = read(image, file)
         # Pillow sets a TIFF upright by itself.
         return result, 1 if image.format == "TIFF" else pil.orientation_of(image)
-
-
-def _deep_bands(image: Image.Image, data: bytes) -> Bands | None:
-    """The samples of a file that has more than 8 bits of color, which Pillow would cut."""
-    if image.format == "PNG" and png.deep_channels(data):
-        if png.has_late_metadata(io.BytesIO(data)):
-            image.load()
-        return png.deep_bands(data, image.info.get("transparency"))
-    if image.format == "PPM" and data.startswith(b"P6") and image.tile[0].codec_name == "ppm":
-        white = image.tile[0].args[-1]  # type: ignore[index]
-        if white > 255:
-            samples = np.frombuffer(data, ">u2", 3 * image.height * image.width, image.tile[0].offset)
-            scaled = np.rint(samples * (65535 / white)).clip(0, 65535)  # as Pillow scales gray
-            return Bands(scaled.astype(np.uint16).reshape(image.height, image.width, 3), 3)
-    return None

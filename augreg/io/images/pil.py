@@ -16,6 +16,7 @@ ORIENTATIONS = {
     7: (True, True, True),
     8: (True, True, False),
 }
+_TIFF_PHOTOMETRIC = 262
 
 
 def from_pil(image: Image.Image) -> np.ndarray:
@@ -98,6 +99,8 @@ def opaque_pixels(image: Image.Image, depth: int | None = None) -> np.ndarray:
         image = image.convert("RGB")
     pixels = np.array(image, dtype=dtype_of(image))
     pixels = pixels if pixels.ndim == 3 else pixels[..., None]
+    if image.mode.startswith("I;16") and getattr(image, "tag_v2", {}).get(_TIFF_PHOTOMETRIC) == 0:
+        pixels = ~pixels  # white is zero, which Pillow undoes only up to 8 bits
     if key is not None and pixels.dtype.kind == "u":
         pixels[(pixels == _scaled_key(np.array(key), pixels, depth)).all(-1)] = np.iinfo(pixels.dtype).max
     return pixels

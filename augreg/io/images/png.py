@@ -1,12 +1,10 @@
-"""What Pillow leaves out of a PNG file (its bit depth and 16-bit color), or stumbles over (its metadata)."""
+"""What Pillow leaves out of a PNG file (its bit depth), or stumbles over (its metadata)."""
 
 import io
 import struct
 import zlib
 from collections.abc import Iterator
 from typing import IO
-
-from augreg.io.images.bands import Bands
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _DEPTH, _COLOR_TYPE = 24, 25  # offsets in the file
@@ -26,14 +24,6 @@ def depth(head: bytes) -> int:
 def deep_channels(head: bytes) -> int:
     """How many channels the file has, if there are several of 16 bits, which Pillow cuts to 8. Otherwise 0."""
     return _CHANNELS.get(head[_COLOR_TYPE], 0) if depth(head) == 16 else 0
-
-
-def deep_bands(data: bytes, key: tuple[int, ...] | None) -> Bands:
-    import imagecodecs  # here, so that a program without such files never loads it
-
-    channels = deep_channels(data)
-    samples = imagecodecs.png_decode(without_metadata(data, (b"IHDR", b"IDAT")))
-    return Bands(samples, 1 if channels == 2 else 3, "" if channels == 3 else "straight", key)
 
 
 def without_metadata(data: bytes, kept: tuple[bytes, ...] = _PIXEL_CHUNKS) -> bytes:

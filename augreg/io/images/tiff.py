@@ -41,7 +41,8 @@ class Tiff:
 
         self._series, self._axes = None, ""
         with contextlib.suppress(Exception):
-            if self.channels == 1 and page.is_multipage and (axes := _band_axes(file.series[0], as_stored)):
+            has_axes = page.is_shaped or page.is_imagej or page.is_ome
+            if self.channels == 1 and has_axes and (axes := _band_axes(file.series[0], as_stored)):
                 self._series, self._axes, self.colors = file.series[0], axes, 0
                 self.height, self.width, self.channels = (
                     self._series.shape[axes.index(axis)] for axis in "YXC"

@@ -8,15 +8,19 @@ import sys
 import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
+from torch import nn
 
 import augreg as ar
 from augreg.cli import main
 from augreg.guard import glyphs
+from tests.support.forks import in_a_fork
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("samples/*.md")])
+PYTHON = "py(?:thon)?"
 
 
 def follow_the_commands(page):
@@ -36,9 +40,32 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
-)
+def the_readers_own(page):
+    """What a snippet fenced as `py` takes the reader to have."""
+    if not blocks(page, "py"):
+        return {}
+    Path("run").mkdir(exist_ok=True)
+    shutil.copy(ROOT / "tests" / "fixtures" / "v1" / "checkpoint.pt", "run")
+    val_set = ar.ImageFolder("samples/letters", mode="L")
+    return {
+        "ar": ar,
+        "np": np,
+        "images": np.zeros((2, 8, 8), np.uint8),
+        "labels": np.arange(2),
+        "val_set": val_set,
+        "model": nn.Sequential(nn.Flatten(), nn.Linear(32 * 32, len(val_set.classes))),
+        "pipeline": ar.Pipeline([ar.Rotate(10)], seed=0),
+    }
+
+
+def run_snippets(page):
+    module = sys.modules["manual"]
+    vars(module).update(the_readers_own(page))
+    for block in blocks(page, PYTHON):
+        exec(compile(block, page.name, "exec"), vars(module))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, PYTHON)], ids=lambda page: page.name)
 def test_snippets_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "samples", tmp_path / "samples")
     monkeypatch.chdir(tmp_path)
@@ -46,8 +73,10 @@ def test_snippets_run(page, tmp_path, monkeypatch):
         follow_the_commands(page)
     module = types.ModuleType("manual")
     monkeypatch.setitem(sys.modules, "manual", module)
-    for block in blocks(page, "python"):
-        exec(compile(block, page.name, "exec"), vars(module))
+    if re.search(r"^class \w+\(.*Step\)", "".join(blocks(page, PYTHON)), re.M):
+        in_a_fork(run_snippets, page)  # a new step changes what its name means in later tests' files
+    else:
+        run_snippets(page)
     if page.name == "guide.md":
         assert module.wrong < len(module.val_set) / 4
 

@@ -9,9 +9,23 @@ import augreg as ar
 sides = st.sampled_from([1, 2, 3, 5, 7, 8, 9, 16, 17, 31, 40])
 sizes = st.tuples(sides, sides)
 chances = st.sampled_from([1.0, 1.0, 0.5])
+INTERPOLATIONS = ["bilinear", "bicubic", "nearest"]
+BORDERS = st.sampled_from(["constant", "reflect", "edge"])
+
+
+def nested(step):
+    """Mostly `step` itself, and otherwise up to two levels of OneOf and Group around several."""
+
+    def choices(inner):
+        some = st.lists(inner, min_size=1, max_size=3)
+        return st.one_of(step, st.builds(ar.OneOf, some, p=chances), st.builds(ar.Group, some, p=chances))
+
+    return st.one_of(step, step, choices(choices(step)))
+
 
 geometric = st.one_of(
-    st.builds(ar.Shift, st.integers(0, 12), p=chances),
+    st.builds(ar.Shift, st.sampled_from([0, 1, 3, 12, 90]), p=chances),
+    st.builds(ar.Shift, fraction=st.just(0.4), y=st.sampled_from([None, (0, 3)])),
     st.builds(ar.Rotate, st.sampled_from([10, 180, (90, 90), (180, 180)]), p=chances),
     st.builds(ar.Rotate90),
     st.builds(ar.Flip, st.sampled_from(["horizontal", "vertical"])),
@@ -19,11 +33,18 @@ geometric = st.one_of(
     st.builds(ar.Shear, st.just(30), axis=st.sampled_from(["horizontal", "vertical"])),
     st.builds(ar.Tilt, st.just(25), p=chances),
     st.builds(ar.Elastic, p=chances),
-    st.builds(ar.Resize, sizes),
-    st.builds(ar.CenterCrop, sizes),
-    st.builds(ar.RandomCrop, sizes, padding=st.just(20), p=chances),
-    st.builds(ar.RandomResizedCrop, sizes, p=chances),
 )
+
+
+def crops(size):
+    aspect = size[1] / size[0]
+    return st.one_of(
+        st.sampled_from([ar.Resize(size), ar.CenterCrop(size), ar.Letterbox(size)]),
+        st.builds(ar.RandomCrop, st.just(size), st.sampled_from([20, (30, 20, 10, 25)]), p=chances),
+        st.builds(ar.RandomResizedCrop, st.just(size), ratio=st.just((aspect / 2, aspect * 2)), p=chances),
+    )
+
+
 any_channels = st.one_of(
     st.builds(ar.GaussianNoise, st.just((0, 0.2)), p=chances),
     st.builds(ar.SaltAndPepper, st.just(0.2), p=chances),
@@ -36,12 +57,10 @@ any_channels = st.one_of(
 color = st.one_of(
     st.builds(ar.ColorJitter, *[st.sampled_from([0, 0.4])] * 5, p=chances),
     st.builds(ar.Grayscale, p=chances),
+    st.sampled_from([ar.Solarize((0.2, 0.8)), ar.Posterize((2, 8)), ar.Equalize(), ar.AutoContrast()]),
     st.builds(ar.GaussianNoise, st.just(0.3), clip=st.just(True)),
 )
-# These jump at a threshold, so rounding can move a pixel far.
-thresholded = st.sampled_from(
-    [ar.Solarize(), ar.Posterize(), ar.Equalize(), ar.AutoContrast(), ar.TrivialAugment(), ar.RandAugment()]
-)
+policies = st.sampled_from([ar.TrivialAugment(), ar.RandAugment()])
 
 LAYOUTS = {
     "array": lambda x: x,
@@ -60,16 +79,25 @@ def pixels(shape, dtype="uint8", seed=0):
     return (values * {"uint8": 256, "uint16": 65536}.get(dtype, 1)).astype(dtype)
 
 
+STEPS = {
+    False: nested(st.one_of(geometric, any_channels)),
+    True: nested(st.one_of(geometric, any_channels, color, color, policies)),
+}
+
+
 @st.composite
-def cases(draw, smooth=True):
+def cases(draw):
     """A pipeline's arguments, a channels-last batch, and the same batch in some layout."""
-    channels = draw(st.sampled_from([1, 3, 3, 2, 4, 5]))
-    kinds = [geometric, geometric, any_channels]
-    if channels in (1, 3):
-        kinds += [color] if smooth else [color, thresholded]
-    step = st.one_of(*kinds)
-    branches = st.lists(step.filter(lambda s: not hasattr(s, "size")), min_size=1, max_size=3)
-    steps = draw(st.lists(st.one_of(step, step, st.builds(ar.OneOf, branches)), max_size=5))
+    channels = draw(st.sampled_from([3, 1, 3, 2, 4, 5]))
+    steps = draw(st.lists(STEPS[channels in (1, 3)], min_size=1, max_size=4))
+    for size in draw(st.lists(sizes, max_size=2)):
+        crop = draw(crops(size))
+        wrapping = draw(st.sampled_from([None, None, ar.OneOf, ar.Group]))
+        if wrapping:
+            other = crops(size) if wrapping is ar.OneOf else geometric
+            crop = wrapping([crop, draw(other)], p=draw(chances))
+        steps.insert(draw(st.integers(0, len(steps))), crop)
+    steps[:0] = draw(st.sampled_from([[]] * 6 + [[ar.Orient("rot90")], [ar.Orient("antitranspose")]]))
     if draw(st.booleans()):
         steps.append(ar.Normalize(0.4, tuple(np.linspace(0.5, 1, channels))))
     seed = draw(st.integers(0, 1000))
@@ -79,7 +107,8 @@ def cases(draw, smooth=True):
         "steps": steps,
         "classes": 3,
         "seed": seed,
-        "border": draw(st.sampled_from(["constant", "reflect", "edge"])),
-        "fill": draw(st.sampled_from([0, 0.3])),
+        "border": draw(BORDERS),
+        "fill": draw(st.sampled_from([0, 0.3, tuple(np.linspace(0.9, 0.1, channels).tolist())])),
+        "interpolation": draw(st.sampled_from(["bilinear", *INTERPOLATIONS])),
     }
     return arguments, images, LAYOUTS[draw(st.sampled_from(list(LAYOUTS)))](images)

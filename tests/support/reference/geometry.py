@@ -1,0 +1,146 @@
+"""What each geometric step draws, and how it moves a canvas."""
+
+import numpy as np
+
+from tests.support.reference.draws import around, pair
+
+STEPS = {}
+
+
+def step(function):
+    STEPS[function.__name__.title().replace("_", "")] = function
+
+
+@step
+def shift(self, draws, canvas):
+    offsets = []
+    for own, side in ((self.x, canvas.size[1]), (self.y, canvas.size[0])):
+        if own is None and self.fraction is not None:
+            own = tuple(round(end * side) for end in around(self.fraction))
+        offsets.append(draws.integer(*around((self.pixels or 0) if own is None else own)))
+    canvas.move(np.column_stack([np.eye(2), offsets]))
+
+
+def _counter_clockwise(degrees):
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.array([[cos, sin], [-sin, cos]])
+
+
+@step
+def rotate(self, draws, canvas):
+    canvas.move(_counter_clockwise(draws.uniform(*around(self.degrees))))
+
+
+@step
+def rotate90(self, draws, canvas):
+    quarters = draws.integer(0, 3)
+    onto_the_grid = 0.5 if quarters % 2 and sum(canvas.size) % 2 else 0
+    canvas.move(np.column_stack([_counter_clockwise(90 * quarters).round(), [onto_the_grid] * 2]))
+
+
+@step
+def flip(self, draws, canvas):
+    canvas.move(np.diag([-1, 1] if self.axis == "horizontal" else [1, -1]))
+
+
+@step
+def orient(self, draws, canvas):
+    # Where NumPy puts the pixels right of and below the center.
+    marks = np.array([[0, 0, 0], [0, 0, 1], [0, 2, 0]])
+    posed = {
+        **{name: np.rot90(marks, k) for k, name in enumerate(["identity", "rot90", "rot180", "rot270"])},
+        "hflip": marks[:, ::-1],
+        "vflip": marks[::-1],
+        "transpose": marks.T,
+        "antitranspose": marks[::-1, ::-1].T,
+    }[self.pose]
+    matrix = np.column_stack([np.argwhere(posed == mark)[0, ::-1] - 1 for mark in (1, 2)])
+    canvas.move(matrix, canvas.size if matrix[0, 0] else canvas.size[::-1])
+
+
+@step
+def scale(self, draws, canvas):
+    canvas.move(np.eye(2) * draws.uniform(*around(self.factor, 1)))
+
+
+@step
+def shear(self, draws, canvas):
+    matrix = np.array([[1, -np.tan(np.radians(draws.uniform(*around(self.degrees))))], [0, 1]])
+    canvas.move(matrix if self.axis == "horizontal" else matrix.T)
+
+
+@step
+def tilt(self, draws, canvas):
+    """A pinhole camera's view of the plane, rotated about a line through its center."""
+    angle = np.radians(draws.uniform(*around(self.degrees)))
+    heading = {"any": draws.uniform(0, 2 * np.pi), "horizontal": -np.pi / 2, "vertical": 0}[self.axis]
+    away = np.array([np.cos(heading), np.sin(heading)])
+    in_space = np.vstack([np.eye(2) + (np.cos(angle) - 1) * np.outer(away, away), np.sin(angle) * away])
+    distance = 2 * max(canvas.size)
+    canvas.move(np.column_stack([in_space / [[1], [1], [distance]], [0, 0, 1]]))
+
+
+@step
+def elastic(self, draws, canvas):
+    length, heading, phase, push = draws.several(4, 12)
+    frequencies = np.sqrt(-np.log(1 - length)) / (2 * np.pi * self.sigma) * np.exp(2j * np.pi * heading)
+    pushes = self.alpha / (6 * np.sqrt(np.pi) * self.sigma) * np.exp(2j * np.pi * push)
+
+    def field(points):
+        cycles = np.column_stack([frequencies.real, frequencies.imag]) @ points + phase[:, None]
+        return np.array([pushes.real, pushes.imag]) @ np.cos(2 * np.pi * cycles)
+
+    if self.alpha:
+        canvas.displace(field)
+
+
+@step
+def resize(self, draws, canvas):
+    shorter = min(canvas.size)
+    size = (
+        self.size if isinstance(self.size, tuple) else [side * self.size // shorter for side in canvas.size]
+    )
+    canvas.show(0, 0, *canvas.size[::-1], tuple(size))
+
+
+@step
+def letterbox(self, draws, canvas):
+    size, source = np.array(pair(self.size)), np.array(canvas.size)
+    fitted = np.rint(source * (size / source).min()).clip(1, size)
+    corner, box = -((size - fitted) // 2) * source / fitted, size * source / fitted
+    canvas.show(*corner[::-1], *box[::-1], pair(self.size))
+    canvas.letterboxed = True
+
+
+@step
+def center_crop(self, draws, canvas):
+    size = pair(self.size)
+    top, left = (round(s / 2) if s >= 0 else -(-s // 2) for s in np.subtract(canvas.size, size).tolist())
+    canvas.show(left, top, *size[::-1], size)
+
+
+@step
+def random_crop(self, draws, canvas):
+    height, width = pair(self.size)
+    left, top, right, bottom = np.resize(self.padding, 4)
+    x = draws.integer(-left, canvas.size[1] + right - width)
+    y = draws.integer(-top, canvas.size[0] + bottom - height)
+    canvas.show(x, y, width, height, (height, width))
+
+
+@step
+def random_resized_crop(self, draws, canvas):
+    rows, columns = canvas.size
+    height, width = draws.box(canvas.size, self.scale, self.ratio)
+    top, left = draws.integer(0, rows - height), draws.integer(0, columns - width)
+    if not height:  # the largest central box of an allowed aspect
+        height = np.clip(round(columns / self.ratio[0]), 1, rows)
+        width = np.clip(round(rows * self.ratio[1]), 1, columns)
+        top, left = (rows - height) // 2, (columns - width) // 2
+    canvas.show(left, top, width, height, pair(self.size))
+
+
+@step
+def center_resized_crop(self, draws, canvas):
+    size = pair(self.size)
+    canvas.move(np.eye(2) * np.divide(size, canvas.size).max() / self.fraction, size)

@@ -18,27 +18,37 @@ from tests.support.strategies import pixels
 ARGUMENTS = {
     "Albumentations": [A.Compose([A.Affine(rotate=(-20, 20), p=1), A.RandomGamma(p=1)])],
     "CenterCrop": [12],
+    "ChannelGain": [0.3],
     "ColorJitter": [0.3, 0.3, 0.3, 0.1, 0.3],
+    "CropAround": [12],
+    "Gamma": [(0.5, 2)],
     "GaussianNoise": [0.1],
+    "Group": [[ar.Rotate(20), ar.Solarize()], 0.7],
     "LabelNoise": [0.5],
     "LabelSmoothing": [0.1],
+    "Letterbox": [(12, 16)],
     "Mask": ["time", 6],
+    "MotionBlur": [5],
     "Normalize": [0.5, 0.25],
     "OneOf": [[ar.Rotate(20), ar.Solarize()]],
     "Orient": ["transpose"],
+    "PoissonNoise": [30],
     "RandomCrop": [12, 2],
+    "RandomResize": [(0.6, 1.5)],
     "RandomResizedCrop": [12],
     "Resize": [12],
     "Rotate": [20],
     "Scale": [0.2],
     "Shear": [20],
     "Shift": [3],
+    "SpeckleNoise": [0.2],
     "Tilt": [30],
 }
 KINDS = [kind for name in steps.__all__ if dataclasses.is_dataclass(kind := getattr(ar, name))]
-PREPROCESSING = (ar.CenterCrop, ar.Normalize, ar.Orient, ar.Resize)
-CROPS = (ar.RandomCrop, ar.RandomResizedCrop)
+PREPROCESSING = {"CenterCrop", "CropAround", "Letterbox", "Normalize", "Orient", "Resize"}
+CROPS = {"RandomCrop", "RandomResizedCrop"}
 IMAGES, LABELS = pixels((6, 18, 18, 3)) // 2 + 20, [0, 1, 2, 0, 1, 2]
+POINTS = 2 + 14 * pixels((6, 4, 2), "float32")
 GOLDEN = Path(__file__).with_name("golden.json")
 
 
@@ -47,12 +57,25 @@ def step(request):
     return request.param(*ARGUMENTS.get(request.param.__name__, ()))
 
 
-def build(*steps, **options):
-    return ar.Pipeline(steps, classes=3, **{"seed": 0} | options)
+def name_of(step):
+    return type(step).__name__
+
+
+def build(step, **options):
+    """A pipeline of `step` and the least that it needs."""
+    after = [ar.CenterCrop(18)] if name_of(step) == "RandomResize" else []
+    if name_of(step) == "CropAround":
+        options = {"targets": ar.Keypoints(swap=[])} | options | {"guard": None}
+    return ar.Pipeline([step, *after], **{"classes": 3, "seed": 0} | options)
 
 
 def run(pipeline, epoch=0):
-    return pipeline(IMAGES, LABELS, ids=range(6), epoch=epoch)
+    targets = POINTS if "CropAround" in repr(pipeline.steps) else LABELS
+    return pipeline(IMAGES, targets, ids=range(6), epoch=epoch)
+
+
+def untouched():
+    return run(ar.Pipeline([]))
 
 
 def same(a, b):
@@ -60,7 +83,7 @@ def same(a, b):
 
 
 def test_it_is_public_frozen_and_documented(step):
-    name = type(step).__name__
+    name = name_of(step)
     assert name in ar.__all__ and not type(step).__doc__.startswith(f"{name}(")
     assert f"`{name}(" in (Path(__file__).parents[2] / "docs" / "steps.md").read_text("utf-8")
     with pytest.raises(dataclasses.FrozenInstanceError):
@@ -72,7 +95,7 @@ def test_it_is_public_frozen_and_documented(step):
 def test_it_does_something_repeatably_and_keeps_its_input(step):
     result = run(build(step))
     assert result[0].dtype == torch.float32 and result[0].isfinite().all()
-    assert same(result, run(build(step))) and not same(result, run(build()))
+    assert same(result, run(build(step))) and not same(result, untouched())
     np.testing.assert_array_equal(IMAGES, pixels((6, 18, 18, 3)) // 2 + 20)
 
 
@@ -85,29 +108,44 @@ def test_it_survives_a_file_and_a_pickle(step, tmp_path):
 
 def test_evaluation_keeps_only_preprocessing(step):
     result = run(build(step).for_eval())
-    assert same(result, run(build(step, seed=1).for_eval(), epoch=1)) and result[1].tolist() == LABELS
-    if isinstance(step, CROPS):
-        assert result[0].shape == run(build(step))[0].shape
+    assert same(result, run(build(step, seed=1).for_eval(), epoch=1))
+    if name_of(step) in CROPS:
+        assert result[0].shape == run(build(step))[0].shape and result[1].tolist() == LABELS
     else:
-        assert same(result, run(build(step) if isinstance(step, PREPROCESSING) else build()))
+        assert same(result, run(build(step)) if name_of(step) in PREPROCESSING else untouched())
 
 
 def test_with_no_chance_it_acts_as_in_evaluation(step):
-    if hasattr(step, "p"):
-        never = build(dataclasses.replace(step, p=0))
-        assert torch.equal(run(never)[0], run(never.for_eval())[0])
+    if not hasattr(step, "p"):
+        pytest.skip("it acts on every sample")
+    never = build(dataclasses.replace(step, p=0))
+    assert torch.equal(run(never)[0], run(never.for_eval())[0])
+
+
+def test_a_sample_does_not_depend_on_its_batch(step):
+    if isinstance(step, ar.MixUp | ar.CutMix):
+        pytest.skip("it mixes with the batch")
+    pipeline, rows = build(step), [4, 1]
+    targets = np.array(POINTS if name_of(step) == "CropAround" else LABELS)
+    assert same(
+        [part[rows] for part in run(pipeline)], pipeline(IMAGES[rows], targets[rows], ids=rows, epoch=0)
+    )
 
 
 def test_the_back_ends_agree(step):
-    if not isinstance(step, ar.Albumentations):
-        (ours, targets), (theirs, their_targets) = run(build(step)), run(build(step, backend="torch"))
-        assert torch.equal(targets, their_targets)
-        assert ((ours - theirs).abs() > 1e-3).float().mean() < 0.002
+    if isinstance(step, ar.Albumentations):
+        pytest.skip("it runs on the CPU only")
+    (ours, targets), (theirs, their_targets) = run(build(step)), run(build(step, backend="torch"))
+    assert torch.equal(targets, their_targets)
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
 
 
 def test_a_plan_says_what_it_drew(step):
-    if not isinstance(step, (*PREPROCESSING, ar.LabelSmoothing)):
-        assert str(build(step).plan(IMAGES, LABELS, ids=range(6), epoch=0)).count("unchanged") < 6
+    if isinstance(step, ar.Normalize | ar.LabelSmoothing):
+        pytest.skip("it draws nothing and moves nothing")
+    targets = POINTS if name_of(step) == "CropAround" else LABELS
+    plan = build(step).plan(IMAGES, targets, ids=range(6), epoch=0)
+    assert str(plan).count("unchanged") < 6
 
 
 @pytest.mark.parametrize("wrong", [float("nan"), float("inf"), 1e30, (1, float("nan")), "many", [[1]], {}])
@@ -124,11 +162,10 @@ def fingerprint(step):
 
 
 def test_a_seed_means_what_it_meant(step):
-    """Users' results depend on these draws. Albumentations' own may change with its version."""
-    if not isinstance(step, ar.Albumentations):
-        np.testing.assert_allclose(
-            fingerprint(step), json.loads(GOLDEN.read_text())[type(step).__name__], atol=0.02
-        )
+    """Users' results depend on these draws. `python -m tests.steps.test_contract` records a new step's."""
+    if isinstance(step, ar.Albumentations):
+        pytest.skip("its draws may change with its own version")
+    np.testing.assert_allclose(fingerprint(step), json.loads(GOLDEN.read_text())[name_of(step)], atol=0.02)
 
 
 if __name__ == "__main__":  # adds the steps that golden.json lacks

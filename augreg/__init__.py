@@ -14,15 +14,16 @@ if TYPE_CHECKING:
     from augreg.data.datasets.table import ImageTable
     from augreg.data.loading.loader import DataLoader
     from augreg.guard import Guard
+    from augreg.inference import tta
     from augreg.io.images import read_image
     from augreg.pipeline import Pipeline
     from augreg.steps import *  # noqa: F403
 
 _STEPS = """
-    Albumentations AutoContrast Blur CenterCrop ColorJitter CutMix Elastic Equalize Erase Flip GaussianNoise
-    GeometricStep Grayscale Group LabelNoise LabelSmoothing Letterbox Mask MixUp Normalize OneOf Orient PixelStep
-    Posterize RandAugment RandomCrop RandomResizedCrop Resize Rotate Rotate90 SaltAndPepper Scale Shear Shift Solarize
-    Tilt TrivialAugment
+    Albumentations AutoContrast Blur CenterCrop ChannelGain ColorJitter CutMix Elastic Equalize Erase Flip Gamma
+    GaussianNoise GeometricStep Grayscale Group Invert LabelNoise LabelSmoothing Letterbox Mask MixUp MotionBlur
+    Normalize OneOf Orient PixelStep PoissonNoise Posterize RandAugment RandomCrop RandomResizedCrop Resize Rotate
+    Rotate90 SaltAndPepper Scale Shear Shift Solarize SpeckleNoise Tilt TrivialAugment
 """.split()  # noqa: SIM905
 
 # Names load on first use, so that `augreg --help` does not wait for torch.
@@ -34,6 +35,7 @@ _HOMES = {
     "ImageTable": "data.datasets.table",
     "Pipeline": "pipeline",
     "read_image": "io.images",
+    "tta": "inference",
     **dict.fromkeys(_STEPS, "steps"),
 }
 _MODULES = ["presets", "regularize"]

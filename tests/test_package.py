@@ -17,7 +17,7 @@ LAYERS = [
     "cli",
     "lab",
     "data",
-    "presets regularize",
+    "inference presets regularize",
     "pipeline",
     "engine",
     "targets",

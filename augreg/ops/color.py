@@ -64,6 +64,18 @@ def solarize(images: Tensor, threshold: Tensor) -> Tensor:
 
 
 @operation(needs_unit_range=True)
+def solarize_add(images: Tensor, amount: Tensor) -> Tensor:
+    """Brightens the darker half of the values."""
+    return torch.where(images < 0.5, images + amount, images).clamp(0, 1)
+
+
+@operation(needs_unit_range=True)
+def gamma(images: Tensor, exponent: Tensor) -> Tensor:
+    """`exponent` is above 0."""
+    return images.clamp(0, 1) ** exponent
+
+
+@operation(needs_unit_range=True)
 def posterize(images: Tensor, spacing: Tensor) -> Tensor:
     """`spacing` is the distance between the levels that remain, out of 255."""
     return ((images.clamp(0, 1) * 255 + 0.5) / spacing).floor() * spacing / 255

@@ -23,6 +23,9 @@ SPREAD, MULTIPLY_1, MULTIPLY_2 = -0x61C88647, 0x7FEB352D, -0x7B935975
 LOG2_MANTISSA = (-0.0816176385, 0.645153701, -2.12070131, 4.07011747, -2.51286459)
 QUANTILE = (-0.000229935293, 0.00535307592, -0.0515931621, 0.267789334, -0.820843101, 2.74432087, -2.14435077)
 
+# A Poisson count below this mean is found exactly, by summing its distribution. Under one in 10⁶ needs more terms.
+POISSON_EXACT_BELOW, POISSON_TERMS = 4.0, 17
+
 
 def _shift(bits: Tensor, by: int) -> Tensor:
     """A logical right shift, which torch lacks."""
@@ -51,6 +54,15 @@ def standard_normal(bits: Tensor) -> Tensor:
     return (_polynomial(depth.sqrt(), QUANTILE).view(torch.int32) ^ (bits << 31)).view(torch.float32)
 
 
+def uniform(bits: Tensor) -> Tensor:
+    """From 0 to just under 1."""
+    return _shift(bits, 8).float() * 2**-24
+
+
+def _clipped(images: Tensor, clip: Tensor) -> Tensor:
+    return torch.where(clip != 0, images.clamp(0, 1), images)
+
+
 def inside_box(images: Tensor, left: Tensor, top: Tensor, right: Tensor, bottom: Tensor) -> Tensor:
     height, width = images.shape[-2:]
     x, y = torch.arange(width, device=images.device), torch.arange(height, device=images.device)[:, None]
@@ -59,8 +71,39 @@ def inside_box(images: Tensor, left: Tensor, top: Tensor, right: Tensor, bottom:
 
 @operation()
 def gaussian_noise(images: Tensor, key_1: Tensor, key_2: Tensor, std: Tensor, clip: Tensor) -> Tensor:
-    images = images + standard_normal(random_bits(images.shape[1:], key_1, key_2)) * std
-    return torch.where(clip != 0, images.clamp(0, 1), images)
+    return _clipped(images + standard_normal(random_bits(images.shape[1:], key_1, key_2)) * std, clip)
+
+
+@operation()
+def speckle_noise(images: Tensor, key_1: Tensor, key_2: Tensor, std: Tensor, clip: Tensor) -> Tensor:
+    return _clipped(images * (1 + standard_normal(random_bits(images.shape[1:], key_1, key_2)) * std), clip)
+
+
+@operation()
+def poisson_noise(images: Tensor, key_1: Tensor, key_2: Tensor, peak: Tensor, clip: Tensor) -> Tensor:
+    """Each value becomes a count with the mean value × `peak`, divided by `peak`. Negative values count as 0."""
+    bits = random_bits(images.shape[1:], key_1, key_2)
+    mean = (images * peak).clamp(min=0)
+
+    rest, term, small = uniform(bits), (-mean).exp(), torch.zeros_like(mean)
+    for count in range(1, POISSON_TERMS + 1):
+        rest = rest - term
+        small = small + (rest >= 0)
+        term = term * mean * (1 / count)
+
+    # The quantile's Cornish-Fisher expansion. Its distribution function is within 0.001 of Poisson's.
+    z, root = standard_normal(bits), mean.sqrt()
+    large = (mean + root * z + (z * z + 2) * (1 / 6 - z / (72 * root))).floor().clamp(min=0)
+    return _clipped(torch.where(mean < POISSON_EXACT_BELOW, small, large) / peak, clip)
+
+
+@operation()
+def channel_gain(
+    images: Tensor, key_1: Tensor, key_2: Tensor, low: Tensor, high: Tensor, clip: Tensor
+) -> Tensor:
+    """A factor in low..high for each channel. The hash's index is the channel alone, so a clip's frames share it."""
+    draws = uniform(random_bits((1, images.shape[2], 1, 1), key_1, key_2))
+    return _clipped(images * (low + (high - low) * draws), clip)
 
 
 @operation()
@@ -73,3 +116,11 @@ def salt_and_pepper(images: Tensor, key_1: Tensor, key_2: Tensor, amount: Tensor
 @operation()
 def erase(images: Tensor, left: Tensor, top: Tensor, right: Tensor, bottom: Tensor, value: Tensor) -> Tensor:
     return torch.where(inside_box(images, left, top, right, bottom), value, images)
+
+
+@operation()
+def erase_with_noise(
+    images: Tensor, left: Tensor, top: Tensor, right: Tensor, bottom: Tensor, key_1: Tensor, key_2: Tensor
+) -> Tensor:
+    values = standard_normal(random_bits(images.shape[1:], key_1, key_2))
+    return torch.where(inside_box(images, left, top, right, bottom), values, images)

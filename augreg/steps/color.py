@@ -86,6 +86,35 @@ class Solarize(OperationStep):
 
 
 @dataclass(frozen=True)
+class Invert(OperationStep):
+    """Replace each value by 1 − value, as in a negative."""
+
+    p: float = 1.0
+    operation = color.solarize
+
+    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
+        rng.note("invert")
+        return {"threshold": 0}
+
+
+@dataclass(frozen=True)
+class Gamma(OperationStep):
+    """Raise each value to a power. `Gamma(0.2)` is 0.8..1.2; a pair gives the exponents themselves."""
+
+    gamma: Range = 0.2
+    p: float = 1.0
+    operation = color.gamma
+
+    def checked(self) -> dict[str, Any]:
+        return {"gamma": span("gamma", self.gamma, 0.01, 100, most=0.99)}
+
+    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
+        exponent = rng.uniform(*around(self.gamma, 1))
+        rng.note("gamma {:.2f}", exponent)
+        return {"exponent": exponent}
+
+
+@dataclass(frozen=True)
 class Posterize(OperationStep):
     """Keep the highest `bits` of each 8-bit value. `bits` is the value or a range."""
 

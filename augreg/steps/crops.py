@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from augreg.core import limits
-from augreg.core.checks import choice, integer, is_number, number
+from augreg.core.checks import choice, flag, integer, is_number, number
 from augreg.core.jit import kernel
-from augreg.core.rng import Floats, Stream
+from augreg.core.rng import Floats, Ints, Stream
 from augreg.guard.poses import POSES
 from augreg.ops.stages import Matrices, Sizes
 from augreg.steps import arguments
@@ -109,11 +109,15 @@ class CenterCrop(CropOrResize):
 
 @dataclass(frozen=True)
 class RandomCrop(CropOrResize):
-    """Crop at a random place. `padding` is one number, (sides, top and bottom) or (left, top, right, bottom)."""
+    """Crop at a random place. `padding` is one number, (sides, top and bottom) or (left, top, right, bottom).
+
+    With `pad_if_needed`, an image that is smaller than the crop lands at a random place inside it.
+    """
 
     size: Size
     padding: int | tuple[int, ...] = 0
     p: float = 1.0
+    pad_if_needed: bool = False
 
     def checked(self) -> dict[str, Any]:
         if is_number(self.padding):
@@ -122,7 +126,10 @@ class RandomCrop(CropOrResize):
             padding = arguments.several("padding", self.padding, 0, limits.MAX_SIDE, integer)
             if len(padding) not in (1, 2, 4):
                 raise ValueError(f"padding must be 1, 2 or 4 numbers, not {len(padding)}")
-        return super().checked() | {"padding": padding}
+        return super().checked() | {
+            "padding": padding,
+            "pad_if_needed": flag("pad_if_needed", self.pad_if_needed),
+        }
 
     def box(self, request: Request) -> Box:
         height, width = ends(self.size)
@@ -131,13 +138,18 @@ class RandomCrop(CropOrResize):
         )[:4]
         last_x, last_y = request.size[:, 1] + (right - width), request.size[:, 0] + (bottom - height)
         small = ((last_x < -left) | (last_y < -top)) & request.mask
-        if small.any():
+        if not self.pad_if_needed and small.any():
             image = "×".join(map(str, request.size[small.argmax()]))
             raise ValueError(
                 f"RandomCrop: a {height}×{width} crop is larger than a {image} image with padding {self.padding}. "
-                "Add padding, or a Resize before it"
+                "Set pad_if_needed=True, add padding, or put a Resize before it"
             )
-        x, y = request.rng.integers(-left, last_x), request.rng.integers(-top, last_y)
+        x, y = (
+            request.rng.integers(np.minimum(first, last), np.maximum(first, last))
+            if self.pad_if_needed
+            else request.rng.integers(first, last)
+            for first, last in ((-left, last_x), (-top, last_y))
+        )
         request.rng.note("crop at {},{}", x, y)
         return x, y, width, height
 
@@ -145,10 +157,22 @@ class RandomCrop(CropOrResize):
         return CenterCrop(self.size)
 
 
-def fitting_box(rng: Stream, size: Sizes, scale: tuple[float, float], ratio: tuple[float, float]) -> Floats:
-    """(2, N) heights and widths with a random area and aspect: the first of ten tries that fits, else zeros."""
-    box = np.zeros((2, len(size)))
-    _first_fit(rng.block(2 * _TRIES), size, *scale, math.log(ratio[0]) / 2, math.log(ratio[1]) / 2, box)
+def fitting_box(
+    rng: Stream,
+    size: Sizes,
+    scale: tuple[float, float],
+    ratio: tuple[float, float],
+    divisors: Ints | None = None,
+) -> Floats:
+    """(2, N) heights and widths with a random area and aspect: the first of ten tries that fits, else zeros.
+
+    `divisors` divide each sample's area.
+    """
+    box, draws = np.zeros((2, len(size))), rng.block(2 * _TRIES)
+    if divisors is not None:
+        draws[:_TRIES] = (scale[0] + (scale[1] - scale[0]) * draws[:_TRIES]) / divisors
+        scale = (0.0, 1.0)
+    _first_fit(draws, size, *scale, math.log(ratio[0]) / 2, math.log(ratio[1]) / 2, box)
     return box
 
 

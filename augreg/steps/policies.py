@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from augreg.core.checks import integer, number
+from augreg.steps import timm_policy
 from augreg.steps.arguments import Range
 from augreg.steps.base import Step, Traits
 from augreg.steps.choices import OneOf
@@ -19,9 +21,9 @@ def _each_factor(factor: Range) -> list[Step]:
 
 
 class Policy(Step):
-    """Stands for some OneOf steps in a row."""
+    """Stands for some choices in a row."""
 
-    def expand(self) -> list[OneOf]:
+    def expand(self) -> Sequence[Step]:
         raise NotImplementedError
 
     @property
@@ -51,6 +53,11 @@ class RandAugment(Policy):
     magnitude: float = 9.0
     p: float = 1.0
 
+    @staticmethod
+    def from_timm(config: str, p: float = 1.0) -> TimmRandAugment:
+        """timm's operations, strengths and chances, from a string such as "rand-m9-mstd0.5-inc1"."""
+        return TimmRandAugment(config, p)
+
     def checked(self) -> dict[str, Any]:
         return {"n": integer("n", self.n, 1, 20), "magnitude": number("magnitude", self.magnitude, 0, 30)}
 
@@ -78,3 +85,22 @@ class RandAugment(Policy):
         ]
         weights = (1.0,) * len(signed) + (2.0,) * (len(tones) + 1)
         return [OneOf((*signed, *tones, ColorJitter()), weights)] * self.n
+
+
+@dataclass(frozen=True, repr=False)
+class TimmRandAugment(Policy):
+    """What `RandAugment.from_timm` returns."""
+
+    config: str
+    p: float = 1.0
+
+    def checked(self) -> dict[str, Any]:
+        timm_policy.parse(self.config)
+        return {}
+
+    def expand(self) -> Sequence[Step]:
+        settings = timm_policy.parse(self.config)
+        return [timm_policy.Layer(settings, index) for index in range(settings.layers)]
+
+    def __repr__(self) -> str:
+        return f"RandAugment.from_timm({self.config!r}{'' if self.p == 1 else f', p={self.p}'})"

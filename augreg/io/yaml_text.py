@@ -103,7 +103,8 @@ def _documents(content: bytes, name: str) -> list[Any]:
     stack = [_Node(Items(), None)]
     stack[0].value.where = name
     anchors: dict[str, _Node] = {}
-    for event in yaml.parse(content, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # PyYAML can be built without libyaml
+    for event in yaml.parse(content, Loader=loader):
         if isinstance(event, yaml.NodeEvent):
             node = _begin(event, f"{name}, line {event.start_mark.line + 1}", anchors)  # type: ignore[union-attr]
             if len(stack) + node.depth > limits.MAX_CONFIG_DEPTH:

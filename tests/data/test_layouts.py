@@ -56,6 +56,12 @@ def test_what_looks_like_splits_with_no_telling_names_gets_a_warning(tmp_path):
             assert read(tmp_path).classes == ["part A", "part B"]
 
 
+def test_images_beside_their_masks_get_a_warning(tmp_path):
+    pets(tmp_path, "train", "test", classes=("images", "masks"))
+    with pytest.warns(UserWarning, match="images and masks .* are taken as classes"):
+        load_data(tmp_path)
+
+
 def test_splits_inside_the_classes_get_a_warning(tmp_path):
     pets(tmp_path, "cat", "dog", classes=("train", "test"))
     with pytest.warns(UserWarning, match="splits .* are merged"):

@@ -59,7 +59,7 @@ def test_samples_and_batches(write, tmp_path):
 
 
 def test_numbers_sort_as_numbers_however_they_are_written(write):
-    table = ar.ImageTable(write("image;label\nx/1.png;10.0\nx/2.png;2\ncafé.png;2,00\n"))
+    table = ar.ImageTable(write("image;label\nx/1.png;1.0E+01\nx/2.png;2.0\ncafé.png;2,00\n"))
     assert (table.classes, table.labels.tolist()) == (["2", "10"], [1, 0, 0])
 
 
@@ -87,6 +87,7 @@ def test_a_test_table_keeps_the_training_indexes(write):
         (CLEAN.replace("label", "label,Label"), "two columns are named 'label'"),
         (CLEAN.replace("cat", ""), "line 3: x/2.png has no label"),
         (CLEAN.replace("cat", "#N/A"), "line 3: x/2.png has no label"),
+        (CLEAN.replace("cat", "NaN"), "line 3: x/2.png has no label"),
         (CLEAN.replace("x/2.png", ""), "line 3: the column 'image' is empty"),
         (CLEAN.replace("cat", "cat,tabby"), "line 3: there are 3 cells"),
         (CLEAN.replace("cat", '"cat'), "line 3: .*quotes"),
@@ -105,6 +106,9 @@ def test_a_mistake_is_named(write, text, message):
     ("text", "message"),
     [
         (CLEAN.replace("cat", "Dog"), "'Dog' and 'dog'"),
+        (CLEAN.replace("cat", "dog."), "'dog' and 'dog.'"),
+        (CLEAN.replace("cat", "NA"), "the label 'NA'"),
+        ("image;label\nx/1.png;1\nx/2.png;2\ncafé.png;1,200", "the label '1,200'"),
         (CLEAN + "x/1.png,cat", "line 2 and as 'cat' on line 5"),
     ],
 )

@@ -109,6 +109,12 @@ def _doubt_about_layout(root: Path) -> str:
         )
     if (inner := layout.unwrapped(root)) != root:
         return f"{root} has one class only, so every image gets the same label. Did you mean {inner}?"
+    names = {name.lower(): name for name in listing.subfolders(root)}
+    if "images" in names and (masks := sorted(names.keys() & {"masks", "labels", "annotations"})):
+        return (
+            f"{names['images']} and {names[masks[0]]} in {root} are taken as classes. If they are images and "
+            "their annotations, this is no data set for classification"
+        )
     if not (repeated := layout.repeated_subfolders(root)):
         return ""
     start = f"{listed(layout.class_folders(root))} in {root} are taken as classes"

@@ -20,6 +20,9 @@ from augreg.data.datasets.image_files import ImageFiles, absolute
 from augreg.data.datasets.npz_labels import in_order
 from augreg.io.images import FilePath
 
+_MISSING = re.compile(r"#?N/A|n/a|NaN|nan|#[A-Z/0]+[!?]")  # as pandas and spreadsheets write it
+_FORMATTED = re.compile(r"-?[0-9]{1,15}([.,]0{1,2}|\.0{4,}|([.,][0-9]+)?[Ee]\+[01][0-9])")
+
 
 class Row(NamedTuple):
     line: int
@@ -127,11 +130,12 @@ def folders_with(root: Path, name: str) -> list[Path]:
 
 
 def _label(text: str) -> str:
-    if text == "#N/A":  # a spreadsheet's failed lookup
+    if _MISSING.fullmatch(text):
         return ""
-    # A column of whole numbers is often saved as 1.0, or as 1,0 where that is the decimal mark.
-    whole = re.fullmatch(r"(-?[0-9]+)[.,]0{1,2}", text)
-    return whole[1] if whole else unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " "))
+    # A column of whole numbers is often saved as 1.0 or 1.0E+00, or as 1,0 where that is the decimal mark.
+    if _FORMATTED.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+        return str(int(number))
+    return unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " "))
 
 
 def _rows_of_split(path: Path, rows: list[Row], split: str) -> list[Row]:
@@ -155,15 +159,29 @@ def _classes(path: Path, rows: list[Row], image: str, label: str) -> list[str]:
             stacklevel=3,
         )
     names = in_order(shared if own <= shared else own)
+    if doubt := _doubt_about_labels(names):
+        warnings.warn(f"{path} has {doubt}", LayoutWarning, stacklevel=3)
+    return names
+
+
+def _doubt_about_labels(names: list[str]) -> str:
     spellings: dict[str, str] = {}
     for name in names:
-        # Single letters, such as b and B, are often classes of their own.
-        other = spellings.setdefault(name.casefold().lstrip("0"), name)
-        if other != name and max(len(name), len(other)) > 1:
-            message = f"{path} has the labels {other!r} and {name!r}, which are taken as two classes"
-            warnings.warn(f"{message}. If they are one, spell them alike", LayoutWarning, stacklevel=3)
-            break
-    return names
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).lstrip("0").rstrip(".")
+        other = spellings.setdefault(plain, name)
+        # Single characters, such as b and B, are often classes of their own.
+        if other != name and max(len(name), len(other)) > 1 and (plain or "." not in name + other):
+            return (
+                f"the labels {other!r} and {name!r}, taken as two classes. If they are one, spell them alike"
+            )
+    words = [name for name in names if not re.fullmatch("-?[0-9]+", name)]
+    lone = len(words) == 1 and len(names) > 2  # such as 1,200 among plain numbers
+    odd = [name for name in words if name in ("NA", "NULL") or (lone and re.search(r"\d", name))]
+    return (
+        f"the label {odd[0]!r}, taken as a class. If it is a mistake, correct or remove its rows"
+        if odd
+        else ""
+    )
 
 
 def _warn_of_conflicts(path: Path, rows: list[Row], files: list[str]) -> None:

@@ -1,5 +1,7 @@
 """Files with more than 8 bits in each of several channels, which Pillow would cut to 8."""
 
+import logging
+
 import numpy as np
 from PIL import Image
 
@@ -8,6 +10,9 @@ from augreg.io.images.bands import Bands
 
 _JPEG_2000_SIZES, _JPEG_2000_DEPTH = b"\xff\x4f\xff\x51", 42  # a marker, and an offset from it
 _AVIF_CODEC, _AVIF_FLAGS, _AVIF_DEEP, _AVIF_TWELVE = b"av1C", 6, 0x40, 0x20
+
+# libpng logs this for every interlaced file, which it then reads correctly.
+logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
 
 
 def read(image: Image.Image, data: bytes, as_stored: bool) -> Bands | None:

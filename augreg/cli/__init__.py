@@ -14,7 +14,7 @@ import click
 
 import augreg
 
-COMMANDS = ("preview", "audit", "train", "study")
+COMMANDS = ("preview", "audit", "train", "study", "demo")
 
 
 class Commands(click.Group):

@@ -14,6 +14,8 @@ from augreg.cli import options
     metavar="FILE",
     help="A pipeline to check. The status is 1 if it would give wrong labels.",
 )
+@options.model
+@options.finetune
 @options.seed
 @options.steps
 @options.train_size
@@ -24,6 +26,8 @@ def command(
     data: Path | None,
     out: Path,
     config: Path | None,
+    model: str | None,
+    finetune: str | None,
     seed: int | None,
     steps: int | None,
     train_size: int | None,
@@ -31,7 +35,7 @@ def command(
     skip_broken: bool,
     overwrite: bool,
 ) -> None:
-    """Find the flips and turns that make one class into another.
+    """Find the flips and rotations that make one class into another.
 
     Writes report.html, guard.yaml and audit.json.
 
@@ -45,6 +49,8 @@ def command(
     result = audit(
         data,
         out,
+        model=model,
+        finetune=finetune,
         pipeline=config,
         seed=seed or 0,
         steps=steps,

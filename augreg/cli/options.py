@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 DATA_HELP = (
-    "DATA is a folder with one subfolder per class (or with train/ and test/ or val/ above those), or an "
-    ".npz file with x_train and y_train. Left out, it is the bundled handwritten digits."
+    "DATA is a folder with one subfolder per class (or with train/ and test/ or val/ above those), a .csv "
+    "file with the columns image and label, or an .npz file with x_train and y_train. Left out, it is the "
+    "bundled handwritten digits."
 )
 
 
@@ -38,4 +39,18 @@ train_size = click.option(
 )
 device = click.option(
     "--device", default="cpu", show_default=True, metavar="NAME", help="Where to train, such as cpu or cuda."
+)
+seeds = click.option(
+    "--seeds", type=click.IntRange(1, 1000), metavar="N", help="Runs of each arm.  [default: 3]"
+)
+jobs = click.option(
+    "--jobs", type=click.IntRange(1, 256), metavar="N", help="Runs side by side.  [default: one per core]"
+)
+model = click.option(
+    "--model", metavar="NAME", help="cnn, mlp, or a pretrained timm:NAME, such as timm:resnet18.a1_in1k."
+)
+finetune = click.option(
+    "--finetune",
+    type=click.Choice(["head", "all"]),
+    help="What to train of a pretrained model.  [default: head on a CPU, all on a GPU]",
 )

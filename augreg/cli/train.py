@@ -12,6 +12,8 @@ from augreg.cli import options
 @options.data
 @options.config
 @options.out
+@options.model
+@options.finetune
 @options.seed
 @options.steps
 @options.train_size
@@ -19,15 +21,17 @@ from augreg.cli import options
 @options.overwrite
 @options.skip_broken
 def command(data: Path | None, config: Path | None, out: Path, **settings: Any) -> None:
-    """Train a small network once, and save it.
+    """Train a network once, and save it.
 
     Writes metrics.json, curves.png, checkpoint.pt and config.yaml. Without --config, it uses shifts, small
-    turns, noise, label smoothing and weight decay, sized for the data. A diverged run ends with status 1.
+    rotations, noise, label smoothing and weight decay, sized for the data; a pretrained model gets only the
+    last two. A diverged run ends with status 1.
 
     \b
     Examples:
       augreg train --out run/
       augreg train my-images/ --config study/best.yaml --out run/
+      augreg train my-photos/ --model timm:resnet18.a1_in1k --out run/
       torchrun --nproc-per-node 2 -m augreg train --out run/
     """
     from augreg.lab.training.single_run import run_training

@@ -9,10 +9,11 @@ _HOMES = {
     "Training": "augreg.lab.training.settings",
     "audit": "augreg.lab.auditing",
     "load_checkpoint": "augreg.lab.training.checkpoint",
+    "study": "augreg.lab.studies.runner",
     "train": "augreg.lab.training.trainer",
 }
 
-__all__ = ["Training", "audit", "load_checkpoint", "train"]
+__all__ = ["Training", "audit", "load_checkpoint", "study", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import torch
@@ -13,6 +15,9 @@ from torch import Tensor
 
 Device = str | torch.device
 T = TypeVar("T")
+
+_LONGEST_WAIT = datetime.timedelta(days=7)  # for another rank to finish a run of its own
+_alone: ContextVar[bool] = ContextVar("alone", default=False)
 
 
 def checked_device(name: Device) -> torch.device:
@@ -52,28 +57,48 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def process_group(name: Device) -> Iterator[torch.device]:
-    """Join the group that torchrun set up, if it did, and yield this process's device."""
+def process_group(name: Device, separate_runs: bool = False) -> Iterator[torch.device]:
+    """Join the group that torchrun set up, if it did, and yield this process's device.
+
+    With `separate_runs`, the ranks exchange only results, which go through the CPU.
+    """
     device = checked_device(name)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or world_size() > 1:
         yield device
         return
     if device.type != "cpu":
         device = checked_device(f"{device.type}:{os.environ['LOCAL_RANK']}")
         torch.accelerator.set_device_index(device)
-    dist.init_process_group(dist.get_default_backend_for_device(device))
+    if separate_runs:
+        dist.init_process_group("gloo", timeout=_LONGEST_WAIT)
+    else:
+        dist.init_process_group(dist.get_default_backend_for_device(device))
     try:
         yield device
     finally:
         dist.destroy_process_group()
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """Within the block this process trains by itself, though it is in a group."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
+
+
+def _in_group() -> bool:
+    return dist.is_available() and dist.is_initialized() and not _alone.get()
+
+
 def rank() -> int:
-    return dist.get_rank() if dist.is_available() and dist.is_initialized() else 0
+    return dist.get_rank() if _in_group() else 0
 
 
 def world_size() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    return dist.get_world_size() if _in_group() else 1
 
 
 def averaged(values: Tensor) -> list[float]:

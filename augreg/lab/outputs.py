@@ -19,6 +19,7 @@ _NEEDED_BYTES = 10**7
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Prove that `folder` can take results, and keep other runs out of it meanwhile."""
+    created = not folder.exists()
     prepare_folder(folder, _NEEDED_BYTES)
     lock = FileLock(folder / ".lock")
     try:
@@ -33,6 +34,9 @@ def claimed(folder: Path) -> Iterator[None]:
         with suppress(OSError):  # Windows refuses, and removes it on release
             Path(lock.lock_file).unlink()
         lock.release()
+        if created:
+            with suppress(OSError):  # only an empty folder goes: inside DATA, it would become a class
+                folder.rmdir()
 
 
 def refuse_existing(folder: Path, names: Iterable[str]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
@@ -13,12 +14,28 @@ from augreg.regularize.params import Params, tensors, trainable, weights
 
 
 def decay_groups(model: nn.Module, weight_decay: float) -> list[dict[str, Any]]:
-    """Two optimizer groups: the weights, which decay, then biases and normalization layers, which don't."""
+    """Two optimizer groups: the weights, which decay, then biases and normalization layers, which don't.
+
+    As in timm, the names or patterns from the model's `no_weight_decay()` don't decay either.
+    """
     weight_decay = number("weight_decay", weight_decay, 0)
-    decayed = weights(model)
+    candidates, exempt = weights(model), _exempt(model)
+    decayed = [weight for weight in candidates if id(weight) not in exempt]
     taken = set(map(id, decayed))
     others = [parameter for parameter in trainable(model) if id(parameter) not in taken]
     return [{"params": decayed, "weight_decay": weight_decay}, {"params": others, "weight_decay": 0.0}]
+
+
+def _exempt(model: nn.Module) -> set[int]:
+    """Submodules are asked too, since DistributedDataParallel or a user's own class may wrap the model."""
+    exempt = set()
+    for module in model.modules():
+        declared = getattr(module, "no_weight_decay", None)
+        patterns = list(declared() or ()) if callable(declared) else []
+        for name, parameter in module.named_parameters(remove_duplicate=False) if patterns else ():
+            if any(fnmatchcase(name, pattern) for pattern in patterns):
+                exempt.add(id(parameter))
+    return exempt
 
 
 def l2_penalty(params: Params) -> Tensor:

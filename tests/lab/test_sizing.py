@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from augreg.lab.training.recipe import Recipe
 from PIL import Image
 
 import augreg as ar
 from augreg.data.datasets.sources import load_data
 from augreg.lab.training import defaults, experiment, sizing
-from augreg.lab.training.recipe import Recipe
 from augreg.lab.training.splits import Splits, make_splits
 
 

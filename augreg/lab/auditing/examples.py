@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import ConcatDataset, Dataset
 
 from augreg.core.classes import class_indexes, class_names
 from augreg.core.threads import parallel_for
-from augreg.data.datasets.folder import ImageFolder
+from augreg.data.datasets.image_files import ImageFiles
 from augreg.data.datasets.sources import load_data
 from augreg.io.files import PathLike
 from augreg.io.images import image_size, read_reduced
 from augreg.lab.progress import progress_bar
+from augreg.lab.training.inputs import check_dataset, classes_of, labels_of
 from augreg.ops.batch import as_batch
 from augreg.pipeline import Pipeline
 from augreg.steps import Resize
@@ -35,7 +36,8 @@ class Examples:
     classes: list[str]
     members: list[np.ndarray]
     paths: Sequence[str] = ()  # of the images, if the data set only reads them, in `mode`
-    mode: str = "RGB"
+    mode: str | None = "RGB"
+    description: str = ""  # what a path was taken to be
 
     def images(self, indexes: Sequence[int] | np.ndarray, side: int | None = None) -> list[Any]:
         """Where `side` pixels each way are enough, large JPEG files are decoded at a part of their size."""
@@ -60,11 +62,17 @@ class Examples:
 
 
 def gather(
-    data: PathLike | Any, classes: Sequence[str] | None, *, unseen: bool, skip_broken: bool, seed: int
+    data: PathLike | Dataset[Any] | None,
+    classes: Sequence[str] | None,
+    *,
+    unseen: bool,
+    skip_broken: bool,
+    seed: int,
 ) -> Examples:
     """With `unseen`, the split that a user's model least likely trained on, or else all but the test set."""
     paths: list[str] = []
-    mode = "RGB"
+    mode: str | None = "RGB"
+    description = ""
     if data is None or isinstance(data, str | os.PathLike):
         loaded = load_data(data, skip_broken)
         parts: list[Any] = (
@@ -73,23 +81,14 @@ def gather(
         parts = [part for part in parts if part is not None]
         dataset: Any = ConcatDataset(parts)
         labels, names = np.concatenate([part.labels for part in parts]), loaded.classes
-        if isinstance(loaded.train, ImageFolder):
+        if isinstance(loaded.train, ImageFiles):
             paths, mode = [path for part in parts for path in part.paths], loaded.train.mode
-    elif (
-        hasattr(data, "__getitem__")
-        and hasattr(data, "__len__")
-        and len(data)
-        and isinstance(data[0], tuple | list)
-    ):
-        dataset, labels = data, _labels(data)
-        named = getattr(data.dataset if isinstance(data, Subset) else data, "classes", classes)
+        description = loaded.describe()
+    else:
+        check_dataset(data)
+        dataset, labels, named = data, labels_of(data, "the audit"), classes_of(data) or classes
         names = list(class_names(int(labels.max()) + 1 if named is None else named))
         class_indexes(labels, len(names), "the audit")
-    else:
-        raise TypeError(
-            "data must be a path, or a data set of (image, label) that is not empty, "
-            f"not a {type(data).__name__}. Wrap arrays in ar.ArrayDataset(images, labels)"
-        )
     counts = np.bincount(labels, minlength=len(names))
     if np.count_nonzero(counts) < 2:
         raise ValueError(
@@ -98,14 +97,7 @@ def gather(
         )
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     grouped = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    return Examples(dataset, names, np.split(grouped, np.cumsum(counts)[:-1]), paths, mode)
-
-
-def _labels(dataset: Any) -> np.ndarray:
-    listed = getattr(dataset, "labels", getattr(dataset, "targets", None))
-    if listed is None or getattr(dataset, "target_transform", None):
-        listed = [dataset[index][1] for index in range(len(dataset))]
-    return class_indexes(listed, None, "the audit")
+    return Examples(dataset, names, np.split(grouped, np.cumsum(counts)[:-1]), paths, mode, description)
 
 
 def most_held_out(classes: int) -> int:

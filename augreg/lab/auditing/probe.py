@@ -1,5 +1,6 @@
 """The small classifier that the audit trains when it is given none."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from torch.utils.data import Subset
 
 from augreg.data.datasets.arrays import ArrayDataset
+from augreg.lab.training.choice import ModelChoice
 from augreg.lab.training.settings import Training
 from augreg.lab.training.trainer import train
 from augreg.pipeline import Pipeline
@@ -56,12 +58,16 @@ def train_probe(
     members: list[np.ndarray],
     border: dict[str, Any],
     *,
+    chosen: ModelChoice | None = None,
     steps: int | None,
     seed: int,
     device: torch.device,
     progress: bool,
 ) -> nn.Module:
-    """Train on `members`, each class's indexes, with small classes repeated to the size of the largest."""
+    """Train on `members`, each class's indexes, with small classes repeated to the size of the largest.
+
+    The network is the `chosen` one, or else the probe's own.
+    """
     classes, shape = len(members), dataset.images.shape[1:]
     largest = max(map(len, members))
     balanced = np.concatenate([np.resize(indexes, largest) for indexes in members if len(indexes)])
@@ -69,11 +75,20 @@ def train_probe(
         enough = _MOST_EPOCHS * sum(map(len, members)) // _BATCH_SIZE
         steps = max(_FEWEST_STEPS, min(1_500 + 12 * classes, enough, _MOST_STEPS))
     color = [ColorJitter(0.2, 0.2, 0.5, 0.04)] if shape[2] == 3 else []
+    training = Training(steps=steps, batch_size=_BATCH_SIZE, weight_decay=1e-3)
+    spec = None
+    if chosen is not None:
+        settings = chosen.read({})
+        energy = float(
+            np.square(dataset.images[balanced[:: 1 + len(balanced) // 256]] / 255).sum((1, 2, 3)).mean()
+        )
+        rate, spec = chosen.rates(settings, energy)[0], settings.model
+        training = replace(training, learning_rate=rate, batch_size=settings.training.batch_size)
     run = train(
-        lambda: network(shape, classes),
+        lambda: spec.build((shape[2], shape[0], shape[1]), classes) if spec else network(shape, classes),
         Subset(dataset, balanced.tolist()),
         pipeline=Pipeline([*JITTER, *color, LabelSmoothing(0.1)], classes=classes, seed=seed, **border),
-        training=Training(steps=steps, batch_size=_BATCH_SIZE, weight_decay=1e-3),
+        training=training,
         seed=seed,
         device=device,
         progress=progress,

@@ -8,6 +8,7 @@ from augreg.lab.auditing.check import NEAR_POSE, PipelineCheck
 from augreg.lab.auditing.evidence import Gap, Proportion
 from augreg.lab.auditing.verdicts import ClassFindings, Finding, Verdict
 from augreg.lab.auditing.views import ANGLE_STEP, OTHER_POSES, POSE_NAMES, POSE_VIEWS, ROTATIONS, View
+from augreg.lab.training.models import ModelSpec
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Results:
     own_model: bool
     seed: int
     check: PipelineCheck | None = None
+    network: ModelSpec | None = None  # where one was named in place of the usual probe
 
     @property
     def conclusive(self) -> bool:
@@ -93,6 +95,7 @@ class Results:
             "swaps": list(map(_pair, self.swaps)),
             "conclusive": self.conclusive,
             "model": "given" if self.own_model else "probe",
+            "network": self.network and self.network.describe(),
             "accuracy": round(self.accuracy, 4),
             "seed": self.seed,
             "resemblances": list(map(_pair, self.resemblances)),

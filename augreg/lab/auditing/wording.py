@@ -45,7 +45,7 @@ def basis(audit: Results) -> str:
     return (
         f"The {_model(audit)} recognizes {audit.accuracy:.0%} of {held:,} held-out upright images "
         f"in {len(audit.findings):,} classes."
-    )
+    ) + (f" It is {audit.network.describe()}." if audit.network else "")
 
 
 def cautions(audit: Results) -> list[str]:
@@ -70,6 +70,8 @@ def cautions(audit: Results) -> list[str]:
         lines.append(
             f"A rotation between the poses makes {listed(between)}. If you rotate that far, guard them too."
         )
+    if audit.network and audit.network.pretrained:
+        lines.append("Most models are pretrained with flips, which can hide the swaps under a mirror image.")
     if audit.own_model:
         lines.append(
             "A model that was trained with flips or large rotations can't reveal the swaps under them."

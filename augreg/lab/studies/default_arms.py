@@ -1,39 +1,112 @@
-"""The arms of a study whose file names none."""
+"""The arms of a study whose file names none, with the strengths that each tries."""
 
 from __future__ import annotations
 
+import functools
 import re
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from augreg.guard import Guard
-from augreg.lab.studies.design import Candidate, Design
+from augreg.lab.studies.design import Candidate
 from augreg.lab.training import defaults
-from augreg.steps import Rotate
+from augreg.lab.training.defaults import Appearance
+from augreg.lab.training.run_config import RunConfig
+from augreg.steps import ColorJitter, CutMix, Flip, MixUp, OneOf, RandomResizedCrop, Rotate, TrivialAugment
+from augreg.steps.base import Step
+from augreg.steps.crops import CropOrResize
+
+BASELINE, COMBINED = "none", "all"
+GUARD_ARMS = ("half_turn", "half_turn_guarded")
+
+_SHRINKAGES = (0.4, 3.8, 12)  # see Training.decay_for
+_PRETRAINED_SHRINKAGES = {"head": (0.1, 0.5, 2), "all": (0.01, 0.1)}
+_CROP_SCALE = (0.35, 1.0)
+_REDUCED = 0.3  # regularizers that each help alone are often too much together
 
 
-def with_default_arms(design: Design, look: defaults.Appearance, classes: list[str]) -> Design:
-    """Each regularizer alone and all together, beside the file's own recipe if it has one."""
-    plain = defaults.baseline(design.recipes[0])
-    recipes = {
-        "none": plain,
-        "weight_decay": defaults.with_weight_decay(plain),
-        "augment": defaults.with_geometry(plain, look),
-        "noise": defaults.with_noise(plain, look),
-        "smoothing": defaults.with_smoothing(plain),
-        "all": defaults.with_everything(plain, look),
+@dataclass(frozen=True)
+class Regularizer:
+    """`setting` names the strength. One that is `reducible` works at any lower strength at no extra cost."""
+
+    setting: str
+    strengths: tuple[float, ...]
+    apply: Callable[[RunConfig, float], RunConfig]
+    reducible: bool = True
+
+    def candidates(self, plain: RunConfig) -> list[Candidate]:
+        values = dict.fromkeys(self.strengths)
+        return [Candidate(self.apply(plain, value), ((self.setting, value),)) for value in values]
+
+
+def regularizers(plain: RunConfig, look: Appearance, photos: bool) -> dict[str, Regularizer]:
+    """By the names of their arms, in the order in which `all` applies them."""
+    shrinkages = _PRETRAINED_SHRINKAGES.get(plain.model.finetune or "", _SHRINKAGES)
+    if photos and not plain.model.pretrained:
+        shrinkages = (0.01, 0.1, 1)  # a user's model may or may not be pretrained
+    decay = Regularizer(
+        "weight_decay", tuple(map(plain.training.decay_for, shrinkages)), defaults.with_weight_decay
+    )
+    smoothing = Regularizer("epsilon", (0.03, 0.15), defaults.with_smoothing)
+    if not photos:
+        return {
+            "weight_decay": decay,
+            "augment": Regularizer(
+                "strength", (0.5, 1), functools.partial(defaults.with_geometry, look=look)
+            ),
+            "noise": Regularizer("std", (look.noise(1 / 3), look.noise(1.5)), defaults.with_noise),
+            "smoothing": smoothing,
+        }
+    return {
+        "weight_decay": decay,
+        "resized_crop": Regularizer("p", (0.5, 1), functools.partial(_with_crop, look=look), reducible=False),
+        "flip": _sometimes(Flip(), (0.5,)),
+        "color": _sometimes(ColorJitter(0.4, 0.4, 0.4)),
+        "trivial_augment": _sometimes(TrivialAugment()),
+        "mixing": _sometimes(OneOf([MixUp(0.4), CutMix(1.0)])),  # type: ignore[arg-type]
+        "smoothing": smoothing,
     }
-    options = design.options
-    six, nine = (_digit_class(digit, classes) for digit in "69")
-    if six and nine:
-        recipes["half_turn"] = plain.with_steps([Rotate((180, 180), p=0.5)])
-        recipes["half_turn_guarded"] = recipes["half_turn"].with_pipeline(guard=Guard([six, nine]))
-        options = replace(options, confusions=tuple(dict.fromkeys([*options.confusions, (six, nine)])))
-    arms = {name: [Candidate(recipe)] for name, recipe in recipes.items()}
-    if design.recipes != [plain]:
-        arms |= design.arms
-    return replace(design, arms=arms, options=options, open_ended=False)
 
 
-def _digit_class(digit: str, classes: list[str]) -> str | None:
+def combinations(
+    plain: RunConfig, known: Mapping[str, Regularizer], picks: Mapping[str, float], best: str | None
+) -> list[Candidate]:
+    """The strengths of `all`: the `picks` together, and the same with all but the `best` one reduced."""
+    candidates: list[Candidate] = []
+    for factor in (1, _REDUCED):
+        values = {
+            name: float(f"{factor * value:.2g}") if name != best and known[name].reducible else value
+            for name, value in picks.items()
+        }
+        run = plain
+        for name, value in values.items():
+            run = known[name].apply(run, value)
+        if all(run != one.config for one in candidates):
+            candidates.append(Candidate(run, tuple(values.items())))
+    return candidates
+
+
+def guard_arms(plain: RunConfig, six_and_nine: Sequence[str]) -> dict[str, list[Candidate]]:
+    """A 180° rotation of half the images, which makes sixes into nines unless they are guarded."""
+    rotated = plain.with_steps([Rotate((180, 180), p=0.5)])
+    guarded = rotated.with_pipeline(guard=Guard(list(six_and_nine)))
+    return {name: [Candidate(run)] for name, run in zip(GUARD_ARMS, (rotated, guarded), strict=True)}
+
+
+def six_and_nine(classes: Sequence[str]) -> tuple[str, str] | None:
     """torchvision names its digits as in "6 - six"."""
-    return next((name for name in classes if re.fullmatch(rf"{digit}( - \w+)?", name)), None)
+    six, nine = (next((name for name in classes if re.fullmatch(rf"{n}( - \w+)?", name)), None) for n in "69")
+    return (six, nine) if six and nine else None
+
+
+def _sometimes(step: Step, chances: tuple[float, ...] = (0.5, 1)) -> Regularizer:
+    """The strength is a probability, so that a head's training can try several on the same features."""
+    return Regularizer("p", chances, lambda run, p: run.with_steps([replace(step, p=p)]), reducible=False)  # type: ignore[type-var]
+
+
+def _with_crop(run: RunConfig, p: float, look: Appearance) -> RunConfig:
+    """The crop takes the place of the model's own resizing, which stays for evaluation."""
+    crop = RandomResizedCrop((look.height, look.width), _CROP_SCALE, eval_fraction=1, p=p)
+    others = [step for step in run.pipeline.steps if not isinstance(step, CropOrResize)]
+    cropped = run.with_pipeline(steps=others, eval_steps=None).with_first_steps([crop])
+    return cropped.with_pipeline(eval_steps=run.preprocessing)

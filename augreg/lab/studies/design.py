@@ -5,14 +5,19 @@ from __future__ import annotations
 import copy
 import itertools
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from augreg.core.checks import integer, number, suggest
+from augreg.core.checks import integer, number, show, suggest
 from augreg.io import config
-from augreg.lab.training.recipe import KEYS, SECTIONS, Recipe, check_keys
+from augreg.io.files import PathLike
+from augreg.lab.training.choice import ModelChoice
+from augreg.lab.training.run_config import KEYS, SECTIONS, RunConfig, check_keys
+from augreg.lab.training.settings import Training
+from augreg.pipeline import Pipeline
 
 MAX_ARMS = 100
 MAX_STRENGTHS = 100
@@ -24,7 +29,7 @@ Place = tuple[Any, ...]  # keys and indexes from the top of a mapping
 class Candidate:
     """One strength of an arm. `setting` has the values that set it apart from the others."""
 
-    recipe: Recipe
+    config: RunConfig
     setting: tuple[tuple[str, Any], ...] = ()
 
 
@@ -34,9 +39,14 @@ class Options:
     baseline: str | None = None
     confusions: tuple[tuple[str, str], ...] = ()
     test_noise: float | None = None
+    folds: int | None = None
+    views: int | None = None
 
     def __post_init__(self) -> None:
         integer("seeds", self.seeds, 1, 1000)
+        for name in ("folds", "views"):
+            if getattr(self, name) is not None:
+                integer(name, getattr(self, name), 1, 100)
         if self.test_noise is not None:
             number("test_noise", self.test_noise, 0, 10)
         if any(first == second for first, second in self.confusions):
@@ -54,23 +64,25 @@ class Design:
 
     @property
     def baseline(self) -> str:
-        return self.options.baseline or ("none" if "none" in self.arms else next(iter(self.arms)))
+        return self.options.baseline or (
+            "none" if "none" in self.arms or self.open_ended else next(iter(self.arms))
+        )
 
     @property
-    def recipes(self) -> list[Recipe]:
-        return [candidate.recipe for candidates in self.arms.values() for candidate in candidates]
+    def configs(self) -> list[RunConfig]:
+        return [candidate.config for candidates in self.arms.values() for candidate in candidates]
 
-    def with_recipes(self, recipes: list[Recipe]) -> Design:
-        new = iter(recipes)
-        arms = {name: [replace(one, recipe=next(new)) for one in arm] for name, arm in self.arms.items()}
+    def with_configs(self, configs: list[RunConfig]) -> Design:
+        new = iter(configs)
+        arms = {name: [replace(one, config=next(new)) for one in arm] for name, arm in self.arms.items()}
         return replace(self, arms=arms)
 
     def locate(self, arm: str) -> Any:
         return next((name for name in self.source.get("arms", ()) if name == arm), None)
 
-    def check_names(self, classes: list[str]) -> None:
-        if self.baseline not in self.arms:
-            hint = suggest(self.baseline, self.arms) or f" The arms are {', '.join(self.arms)}."
+    def check_names(self, arms: list[str], classes: list[str]) -> None:
+        if self.baseline not in arms:
+            hint = suggest(self.baseline, arms) or f" The arms are {', '.join(arms)}."
             raise config.error(
                 self.source["baseline"], f"baseline is {self.baseline!r}, which is no arm.{hint}"
             )
@@ -80,14 +92,55 @@ class Design:
                 raise config.error(self.source["confusions"], message + suggest(name, classes))
 
 
-def read_design(path: Path | None) -> Design:
-    document = config.read(path) if path else {}
+def given_design(
+    pipeline: Pipeline | PathLike | None,
+    arms: Mapping[str, Any] | Sequence[str] | None,
+    training: Training | Mapping[str, Any] | None,
+    chosen: ModelChoice,
+) -> Design:
+    """From the arguments of `augreg.lab.study`, which stand for the parts of a study file."""
+    if isinstance(pipeline, Pipeline):
+        # A pipeline with no seed has drawn one at random, and the study has seeds of its own.
+        document = config.plain(replace(pipeline.spec, seed=None))
+    elif pipeline is None or isinstance(pipeline, str | os.PathLike):
+        document = {} if pipeline is None else config.read(Path(pipeline).expanduser())
+    else:
+        raise TypeError(f"pipeline must be an ar.Pipeline or the path of a file, not {show(pipeline)}")
+    if training is not None:
+        document["training"] = _mapping(document.get("training"), "training") | _mapping(
+            config.plain(training), "training"
+        )
+    if arms is not None and "arms" in document:
+        raise config.error(document["arms"], "the study file has arms, and arms= is given too. Drop one")
+    if not isinstance(arms, Mapping):
+        if arms is not None and (isinstance(arms, str) or not all(isinstance(name, str) for name in arms)):
+            raise TypeError(
+                f"arms must be a dict of arms, or a list of default arms' names, not {show(arms)}"
+            )
+        return read_design(document, chosen)
+    whole = {str(name): arm.spec for name, arm in arms.items() if isinstance(arm, Pipeline)}
+    document["arms"] = {
+        name: None
+        if str(name) in whole
+        else config.plain({"steps": arm} if isinstance(arm, list | tuple) else arm)
+        for name, arm in arms.items()
+    }
+    design = read_design(document, chosen)
+    for name, spec in whole.items():
+        own = config.plain(replace(spec, seed=None)) | {
+            key: document[key] for key in SECTIONS if key in document
+        }
+        design.arms[name] = _candidates(own, {}, chosen)
+    return design
+
+
+def read_design(document: dict[str, Any], chosen: ModelChoice) -> Design:
     option_keys = list(Options.__dataclass_fields__)
     check_keys(document, [*KEYS, *option_keys, "arms"], "a study file")
     options = config.convert({k: v for k, v in document.items() if k in option_keys}, Options, "the study")
     shared = {key: value for key, value in document.items() if key in KEYS}
     if "arms" not in document:
-        return Design({"config": _candidates(shared, {})}, options, open_ended=True, source=document)
+        return Design({"config": _candidates(shared, {}, chosen)}, options, open_ended=True, source=document)
     listed = document["arms"]
     if not isinstance(listed, dict) or not 1 <= len(listed) <= MAX_ARMS:
         raise config.error(
@@ -97,7 +150,7 @@ def read_design(path: Path | None) -> Design:
     for name, arm in listed.items():
         own = _mapping(arm, f"the arm {str(name)!r}")
         check_keys(own, [key for key in KEYS if key not in ("seed", "classes")], f"the arm {str(name)!r}")
-        arms[str(name)] = _candidates(shared, own)
+        arms[str(name)] = _candidates(shared, own, chosen)
     return Design(arms, options, source=document)
 
 
@@ -109,7 +162,7 @@ def _mapping(value: Any, what: str) -> dict[str, Any]:
     return value
 
 
-def _candidates(shared: dict[str, Any], arm: dict[str, Any]) -> list[Candidate]:
+def _candidates(shared: dict[str, Any], arm: dict[str, Any], chosen: ModelChoice) -> list[Candidate]:
     """Every combination of the strengths in the shared settings and the arm's own."""
     merged = shared | {key: value for key, value in arm.items() if key != "steps"}
     for section in SECTIONS:
@@ -126,8 +179,8 @@ def _candidates(shared: dict[str, Any], arm: dict[str, Any]) -> list[Candidate]:
             filled = _replaced(filled, place, value)
             name = ".".join(key for key in place if isinstance(key, str) and key not in (*SECTIONS, "steps"))
             setting.append((name or "steps", config.convert(value, Any)))
-        base, added = map(Recipe.from_config, filled)
-        candidates.append(Candidate(base.with_steps(added.pipeline.steps), tuple(setting)))
+        added = RunConfig.from_config(filled[1]).pipeline.steps
+        candidates.append(Candidate(chosen.read(filled[0], added), tuple(setting)))
     return candidates
 
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import fmean
 
-from augreg.lab.studies.effects import BETTER, ONE_SEED, UNCLEAR, WORSE
+from augreg.lab.studies.effects import BETTER, MEASURES, ONE_SEED, UNCLEAR, WORSE
 from augreg.lab.training.experiment import Record
-from augreg.lab.training.recipe import Recipe
+from augreg.lab.training.run_config import RunConfig
 
 _FEW_TEST_IMAGES = 200
-_ENOUGH_SEEDS = 6  # below this, the t quantile alone widens an interval by over a third
+_OVERFIT = 0.6  # a training error below this fraction of the held-out error
 _RUINED = 0.05  # a rise in one class's error that is worth a sentence
 
 
@@ -18,6 +18,15 @@ def mean(values: list[float | None]) -> float | None:
     """None if any is: the mean of the runs that did not diverge would flatter an arm."""
     known = [value for value in values if value is not None]
     return fmean(known) if len(known) == len(values) else None
+
+
+def overfits(train_error: float, held_out_error: float) -> bool:
+    return train_error <= _OVERFIT * held_out_error
+
+
+def effect_on(arm: Record, measure: str) -> Record | None:
+    """Results of the first release have an effect on the error alone."""
+    return arm["effect"] if measure == "test_error" else (arm.get("effects") or {}).get(measure)
 
 
 def verdict(results: Record, name: str) -> str:
@@ -30,20 +39,61 @@ def verdict(results: Record, name: str) -> str:
 
 
 def conclusion(results: Record) -> list[str]:
-    arms, baseline = results["arms"], results["baseline"]
-    sentences = [_headline(results)]
-    for kind, opening in (
-        (BETTER, f"Clearly better than {baseline!r}"),
-        (WORSE, "Clearly worse"),
-        (UNCLEAR, "No clear effect"),
-    ):
-        if names := [name for name in arms if verdict(results, name) == kind]:
-            few = kind == UNCLEAR and len(results["seeds"]) < _ENOUGH_SEEDS
-            sentences.append(f"{opening}: {_listed(names)}." + " More --seeds may show one." * few)
-    if (winner := results["winner"]) is not None:
-        picks = (one["setting"] for one in arms[winner]["strengths"] if one["chosen"])
-        sentences += [f"For {winner!r}, the validation data picked {setting}." for setting in picks]
-    return [*sentences, *_harmed_classes(results), *_confusions(results)]
+    parts = (_networks, _verdicts, _choices, _harmed_classes, confusions)
+    return [_headline(results), *(sentence for part in parts for sentence in part(results))]
+
+
+def _networks(results: Record) -> Iterator[str]:
+    arms: dict[str, list[str]] = {}
+    for name, arm in results["arms"].items():
+        arms.setdefault(arm["network"], []).append(name)
+    named = [network + f" ({_listed(names)})" * (len(arms) > 1) for network, names in arms.items()]
+    yield f"These verdicts are about {'; '.join(named)}."
+    if results["views"]:
+        yield (
+            f"The head saw {results['views']} fixed augmented views of each image. Fine-tuning every layer "
+            "(--finetune all) can gain more from augmentation, and needs its own learning rate and weight decay."
+        )
+
+
+def _verdicts(results: Record) -> Iterator[str]:
+    """Arms with the same verdicts share a sentence."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for name, arm in results["arms"].items():
+        if arm["effects"] and arm["effect"]["verdict"] != ONE_SEED:
+            groups.setdefault(tuple(one["verdict"] for one in arm["effects"].values()), []).append(name)
+    for verdicts, names in sorted(groups.items(), key=lambda group: set(group[0]) == {UNCLEAR}):
+        claims = [
+            f"clearly {kind} on {_joined(measures)}"
+            for kind in (BETTER, WORSE)
+            if (
+                measures := [
+                    word for word, one in zip(MEASURES.values(), verdicts, strict=True) if one == kind
+                ]
+            )
+        ]
+        if claims:
+            yield f"{_listed(names)} {'is' if len(names) == 1 else 'are'} {', but '.join(claims)}."
+        else:
+            yield f"No clear effect on any measure: {_listed(names)}."
+
+
+def _choices(results: Record) -> Iterator[str]:
+    arms, winner = results["arms"], results["winner"]
+    if combined := results["default_arms"] and results["images"]["val"] and arms.get("all"):
+        if combined["setting"]:
+            yield f"'all' combines what helped on the validation data: {_listed(combined['setting'])}."
+        else:
+            yield "Nothing helped on the validation data, so 'all' is the same as the baseline."
+    for one in arms[winner]["strengths"] if winner else ():
+        if one["chosen"]:
+            yield f"For {winner!r}, the validation data picked {one['setting']}."
+    for name, arm in arms.items():
+        if pair := arm["validation"]["harmed_pair"]:
+            yield (
+                f"{name!r} is not recommended: it flips images, and it confused {pair[0]!r} and {pair[1]!r} "
+                "more often on the validation data. 'augreg audit' can tell whether a flip swaps them."
+            )
 
 
 def _headline(results: Record) -> str:
@@ -51,12 +101,16 @@ def _headline(results: Record) -> str:
     if winner is None:
         return "Every arm diverged, so there is nothing to compare. Lower learning_rate, or set max_norm."
     error, effect = mean(arms[winner]["test_error"]), arms[winner]["effect"]
-    best = f"{winner!r} did best on the {'validation' if results['images']['val'] else 'test'} data"
+    best = f"{winner!r} did best on the validation data"
     if len(arms) == 1:
         return f"{winner!r} has a test error of {error:.2%}."
+    if winner == baseline:
+        return (
+            f"The validation data clearly favors no other arm, so the baseline {baseline!r} stays the winner, "
+            f"with a test error of {error:.2%}."
+        )
     if effect is None:
-        aside = "The baseline " if winner == baseline else f"The baseline {baseline!r} diverged. "
-        return f"{aside}{best}, with a test error of {error:.2%}."
+        return f"The baseline {baseline!r} diverged. {best}, with a test error of {error:.2%}."
     before = mean(arms[baseline]["test_error"])
     if effect["verdict"] == BETTER:
         gain, least, most = (-100 * effect[key] for key in ("change", "high", "low"))
@@ -88,7 +142,7 @@ def _harmed_classes(results: Record) -> Iterator[str]:
             yield f"{name!r} hurts the class {label!r}: its error rose from {before:.1%} to {after:.1%}."
 
 
-def _confusions(results: Record) -> Iterator[str]:
+def confusions(results: Record) -> Iterator[str]:
     arms, baseline = results["arms"], results["baseline"]
     for index, pair in enumerate(arms[baseline]["confusions"]):
         rates = {name: mean(arm["confusions"][index]["rate"]) for name, arm in arms.items()}
@@ -100,21 +154,21 @@ def _confusions(results: Record) -> Iterator[str]:
             yield "Images of {!r} and {!r} taken for each other: {}.".format(*pair["classes"], parts)
 
 
-def warnings(results: Record, recipes: dict[str, Recipe]) -> list[str]:
+def warnings(results: Record, configs: Mapping[str, RunConfig]) -> list[str]:
     found = [
         f"{name!r} {verdict(results, name)}, so it has no mean and is compared with nothing."
         for name, arm in results["arms"].items()
         if any(arm["diverged"])
     ]
-    found += _unfair_pairs(recipes)
+    found += _unfair_pairs(configs)
     images, baseline = results["images"], results["arms"][results["baseline"]]
-    if images["test"] < _FEW_TEST_IMAGES:
-        found.append(f"With a test set of only {images['test']}, just a very large effect can be clear.")
+    if (tested := sum(results["test_images_per_class"])) < _FEW_TEST_IMAGES:
+        found.append(f"With a test set of only {tested}, just a very large effect can be clear.")
     if not images["val"]:
-        found.append("There are no validation images, so the test set chose the winner, and flatters it.")
+        found.append("There are no validation images, so no strength and no arm could be chosen.")
     seen, unseen = mean(baseline["train_error"]), mean(baseline["test_error"])
     # A model that has learned wrong labels by heart has a high error on the true ones.
-    if seen is not None and unseen and seen > 0.6 * unseen and not _has_step(baseline, "LabelNoise"):
+    if seen is not None and unseen and not overfits(seen, unseen) and not _has_step(baseline, "LabelNoise"):
         found.append(
             f"The baseline hardly overfits: its error is {seen:.1%} on training images and {unseen:.1%} on "
             "test images. Regularizers may help more in a longer run: raise --steps."
@@ -122,8 +176,8 @@ def warnings(results: Record, recipes: dict[str, Recipe]) -> list[str]:
     return found
 
 
-def _unfair_pairs(recipes: dict[str, Recipe]) -> Iterator[str]:
-    traits = [(name, recipe.model.architecture, recipe.pipeline.steps) for name, recipe in recipes.items()]
+def _unfair_pairs(configs: Mapping[str, RunConfig]) -> Iterator[str]:
+    traits = [(name, run.model.unregularized(), run.pipeline.steps) for name, run in configs.items()]
     for at, (first, model, steps) in enumerate(traits):
         unfair = [
             name for name, other, its_steps in traits[at + 1 :] if other != model and its_steps != steps
@@ -158,5 +212,9 @@ def _has_step(arm: Record, name: str) -> bool:
 
 
 def _listed(names: Iterable[str]) -> str:
-    *most, last = map(repr, names)
+    return _joined(map(repr, names))
+
+
+def _joined(words: Iterable[str]) -> str:
+    *most, last = words
     return f"{', '.join(most)} and {last}" if most else last

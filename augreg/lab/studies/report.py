@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,9 @@ import torch
 from augreg.io import config
 from augreg.lab.report import image_uri, write_page
 from augreg.lab.studies import findings, plots, table
+from augreg.lab.studies.effects import MEASURES
 from augreg.lab.training.experiment import Record
-from augreg.lab.training.recipe import Recipe
+from augreg.lab.training.run_config import RunConfig
 from augreg.lab.training.splits import Splits
 from augreg.pipeline import Pipeline
 from augreg.steps import Normalize
@@ -21,8 +23,18 @@ _MOST_CLASS_ROWS = 100
 _THUMBNAIL = 144
 
 
-def write_report(path: Path, results: Record, recipes: dict[str, Recipe], splits: Splits, data: str) -> None:
-    arms, winner = results["arms"], results["winner"]
+def write_report(
+    path: Path,
+    results: Record,
+    configs: Mapping[str, RunConfig],
+    saved: Mapping[str, Record],
+    splits: Splits,
+    data: str,
+) -> None:
+    """`saved` has each arm's config as best.yaml would hold it."""
+    arms = results["arms"]
+    pairs = [pair["classes"] for pair in arms[results["baseline"]]["confusions"]]
+    plotted = [] if results["default_arms"] else [name for name, arm in arms.items() if arm["strengths"]]
     write_page(
         path,
         "studies/report.html",
@@ -30,21 +42,19 @@ def write_report(path: Path, results: Record, recipes: dict[str, Recipe], splits
         arms=arms,
         data=data,
         described=splits.describe(),
+        measures=MEASURES,
         mean=findings.mean,
-        headings=table.headings(results),
-        rows=[table.row(results, name) for name in arms],
-        effects_plot=plots.effects_plot(results),
+        verdict=findings.verdict,
+        table=table,
+        effects_plots={measure: plots.effects_plot(results, measure) for measure in MEASURES},
         curve_plots=plots.curve_plots(results),
-        strength_plots={
-            name: plots.strength_plot(arm["strengths"]) for name, arm in arms.items() if arm["strengths"]
-        },
+        strength_plots={name: plots.strength_plot(arms[name]["strengths"]) for name in plotted},
         class_rows=_class_rows(results),
         calibration=findings.calibration(results),
-        samples=_samples(
-            recipes, splits, [pair["classes"] for pair in arms[results["baseline"]]["confusions"]]
-        ),
-        configs={name: config.dumps(recipe.to_config()) for name, recipe in recipes.items()},
-        winner=winner,
+        pairs=pairs,
+        samples=_samples(configs, splits, pairs),
+        configs={name: config.dumps(mapping) for name, mapping in saved.items()},
+        winner=results["winner"],
     )
 
 
@@ -53,11 +63,11 @@ def _class_rows(results: Record) -> list[tuple[str, int]]:
     rows = [row for row in zip(results["classes"], results["test_images_per_class"], strict=True) if row[1]]
     if len(rows) > _MOST_CLASS_ROWS:
         tables = [arm["per_class"] for arm in results["arms"].values()]
-        rows.sort(key=lambda row: -max(table.get(row[0], {}).get("change", 0) for table in tables))
+        rows.sort(key=lambda row: -max(one.get(row[0], {}).get("change", 0) for one in tables))
     return rows[:_MOST_CLASS_ROWS]
 
 
-def _samples(recipes: dict[str, Recipe], splits: Splits, pairs: list[list[str]]) -> list[Record]:
+def _samples(configs: Mapping[str, RunConfig], splits: Splits, pairs: list[list[str]]) -> list[Record]:
     """The same training images under each different pipeline, with the labels that it trains on."""
     labels = splits.train.labels
     featured = [splits.classes.index(name) for pair in pairs[:1] for name in pair]
@@ -70,13 +80,13 @@ def _samples(recipes: dict[str, Recipe], splits: Splits, pairs: list[list[str]])
     ids = np.array(list(dict.fromkeys([*wanted, *range(min(len(labels), _SAMPLES))]))[:_SAMPLES])
     originals = [splits.train[index][0] for index in ids]
     groups: dict[str, Record] = {}
-    for name, recipe in recipes.items():
-        pipeline = recipe.make_pipeline(splits.classes, 0)
+    for name, run in configs.items():
+        pipeline = run.make_pipeline(splits.classes, 0)
         images, targets = pipeline(originals, labels[ids], ids=ids, epoch=0)
         taught = targets.argmax(1) if targets.ndim > 1 else targets
         pictures = [
             (image_uri(image), splits.classes[label])
-            for image, label in zip(_displayable(images, pipeline), taught.tolist(), strict=True)
+            for image, label in zip(_displayable(images.float(), pipeline), taught.tolist(), strict=True)
         ]
         groups.setdefault(repr(pictures), {"arms": [], "pictures": pictures})["arms"].append(name)
     return list(groups.values())

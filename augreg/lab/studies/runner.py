@@ -1,140 +1,186 @@
-"""Running a study: train every strength, pick on validation data, then test the picks."""
+"""`augreg study`, and the same from Python."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+import pickle
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch import nn
 
-from augreg.data.datasets.sources import load_data
-from augreg.io import config
-from augreg.io.files import prepare_folder
+from augreg.core import checks
+from augreg.io import config as yaml_config
+from augreg.io.files import PathLike, prepare_folder
 from augreg.lab import devices, outputs
-from augreg.lab.progress import progress_bar
-from augreg.lab.studies.default_arms import with_default_arms
-from augreg.lab.studies.design import Design, read_design
-from augreg.lab.studies.jobs import Bench, Job
+from augreg.lab.studies import ranks
+from augreg.lab.studies.design import given_design
+from augreg.lab.studies.jobs import Bench
+from augreg.lab.studies.procedure import Procedure
 from augreg.lab.studies.report import write_report
-from augreg.lab.studies.store import Store, run_name
-from augreg.lab.studies.summary import pick, summarize
-from augreg.lab.studies.workers import side_by_side
-from augreg.lab.training import experiment
-from augreg.lab.training.defaults import Appearance
+from augreg.lab.studies.runs import Runs
+from augreg.lab.studies.setup import Setup, set_up
+from augreg.lab.studies.store import Store
+from augreg.lab.studies.summary import summarize
+from augreg.lab.studies.workers import Mapper, side_by_side
+from augreg.lab.training.choice import ModelChoice
 from augreg.lab.training.experiment import Record
-from augreg.lab.training.sizing import prepare
-from augreg.lab.training.splits import Splits, make_splits
+from augreg.lab.training.inputs import Opened, Source, open_splits
+from augreg.lab.training.settings import Training
+from augreg.pipeline import Pipeline
 
 _MOST_JOBS = 8  # by default; each holds its own torch and its own copy of the data
+_SCREENED_RUNS = 20  # at most so many runs of a default study keep their weights, in each fold
 
 
-def run_study(
-    data: Path | None,
-    config_path: Path | None,
-    out: Path,
+def study(
+    data: Source = None,
+    out: PathLike | None = None,
     *,
-    seeds: int | None,
-    seed: int | None,
-    steps: int | None,
-    train_size: int | None,
-    device: str,
-    jobs: int | None,
-    overwrite: bool,
-    skip_broken: bool,
-    say: Callable[[str], None],
+    model: str | Callable[..., nn.Module] | None = None,
+    pipeline: Pipeline | PathLike | None = None,
+    arms: Mapping[str, Any] | Sequence[str] | None = None,
+    seeds: int | None = 3,
+    training: Training | Mapping[str, Any] | None = None,
+    finetune: str | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    train_size: int | None = None,
+    folds: int | None = None,
+    device: devices.Device = "cpu",
+    jobs: int | None = 1,
+    skip_broken: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
 ) -> Record:
-    """The contents of results.json."""
-    design = read_design(config_path)
-    first = (design.recipes[0].pipeline.seed or 0) if seed is None else seed
-    seed_list = list(range(first, first + (seeds or design.options.seeds)))
-    place, store = devices.checked_device(device), Store(out)
-    with outputs.claimed(out):
-        if not overwrite:
-            store.refuse_foreign_results()
-        design, splits = _fitted(design, make_splits(load_data(data, skip_broken), train_size), steps)
-        kept = [one.recipe for arm in design.arms.values() if len(arm) > 1 for one in arm]
-        prepare_folder(out, len(seed_list) * sum(experiment.weight_bytes(recipe, splits) for recipe in kept))
-        store.open(design, splits, seed_list, overwrite)
-        say("\n".join([splits.describe() + ".", *splits.notes]))
-        jobs = jobs or (min(torch.get_num_threads(), _MOST_JOBS) if place.type == "cpu" else 1)
-        bench = Bench(splits, place, design.options.test_noise or 0)
-        runs = _run_all(design, seed_list, bench, store, jobs, say)
-        results = summarize(design, splits, seed_list, runs)
-        picks = {name: arm[pick(runs[name])].recipe for name, arm in design.arms.items()}
-        (out / "best.yaml").unlink(missing_ok=True)
-        if results["winner"] is not None:
-            config.write(out / "best.yaml", picks[results["winner"]].to_config())
-        outputs.write_json(out / "results.json", results)
-        write_report(out / "report.html", results, picks, splits, str(data or "the bundled digits"))
-    return results
+    """Find out which regularizers help `model` on `data`, and return the contents of results.json.
+
+    `data` is what the command takes, a data set of (image, label), or a dict of them under "train", "val" and
+    "test". With `out`, that folder gets report.html, results.json and best.yaml, and the same call resumes.
+
+    `model` is "cnn", "mlp", "timm:NAME", or a function that makes a new model, from nothing or from the number
+    of classes. `pipeline` is a Pipeline or the path of a config or study file: all arms share its preprocessing.
+
+    `arms` maps names to what a study file would say, to a list of steps to add, or to a whole Pipeline. A list
+    of names runs only those default arms. `seeds=None` takes the file's number, and `jobs=None` every core.
+    """
+    if isinstance(model, nn.Module) or not (model is None or isinstance(model, str) or callable(model)):
+        raise TypeError(
+            "model must be a name or make a new model, so that a seed decides it. Pass lambda: MyNet(), "
+            f"not a {type(model).__name__}"
+        )
+    whole = {"seeds": (seeds, 1, 1000), "seed": (seed, 0, 2**32 - 1), "steps": (steps, 1, 10**9)}
+    whole |= {"train_size": (train_size, 1, 10**9), "folds": (folds, 1, 100), "jobs": (jobs, 1, 256)}
+    seeds, seed, steps, train_size, folds, jobs = (
+        None if value is None else checks.integer(name, value, low, high)
+        for name, (value, low, high) in whole.items()
+    )
+    factory = model if callable(model) else None
+    with ExitStack() as stack:
+        place = stack.enter_context(devices.process_group(device, separate_runs=True))
+        leads = devices.rank() == 0
+        results = stack.enter_context(ranks.leading()) if leads else {}
+        chosen = ModelChoice(model if isinstance(model, str) else None, finetune, place, own=bool(factory))
+        design = given_design(pipeline, arms, training, chosen)
+        shared = design.configs[0].pipeline
+        first = (shared.seed or 0) if seed is None else seed
+        seed_list = list(range(first, first + (seeds or design.options.seeds)))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out).expanduser()
+        if leads:
+            stack.enter_context(outputs.claimed(folder))
+            if not overwrite:
+                Store(folder).refuse_foreign_results()
+        opened = open_splits(data, train_size, skip_broken, shared.classes)  # type: ignore[arg-type]
+        only = None if arms is None or isinstance(arms, Mapping) else list(arms)
+        folds = folds or design.options.folds or (1 if train_size else None)
+        setup = set_up(
+            design, opened, chosen, seed_list, steps=steps, folds=folds, factory=factory, only=only
+        )
+        if not leads:
+            return ranks.serve(setup.bench)
+        with workers(setup.bench, jobs) as perform:
+            results |= conduct(setup, opened, folder, perform, overwrite, progress, report=out is not None)
+        return results
 
 
-def _fitted(design: Design, splits: Splits, steps: int | None) -> tuple[Design, Splits]:
-    """The design as it will run on this data, with every mistake raised before any training."""
-    recipes = [one.with_pipeline(seed=None).with_length(steps, len(splits.train)) for one in design.recipes]
-    splits, recipes = prepare(splits, recipes)
-    design = design.with_recipes(recipes)
-    for name, arm in design.arms.items():
-        try:
-            if len(arm) > 1 and splits.val is None:
-                raise ValueError(
-                    "picking a strength needs validation images, and none are left. Lower --train-size"
-                )
-            for candidate in arm:
-                experiment.rehearse(candidate.recipe, splits)
-        except (ValueError, TypeError) as error:
-            if design.open_ended:
-                raise
-            raise config.error(design.locate(name), f"in the arm {name!r}, {error}") from error
-    look = Appearance.of(splits, recipes[0])
-    if design.open_ended:
-        design = with_default_arms(design, look, splits.classes)
-    if design.options.test_noise is None:
-        design = replace(design, options=replace(design.options, test_noise=look.test_noise))
-    design.check_names(splits.classes)
-    return design, splits
+@contextmanager
+def workers(bench: Bench, jobs: int | None) -> Iterator[Mapper]:
+    if devices.world_size() > 1:
+        yield ranks.shared(bench)
+        return
+    count = jobs or (min(torch.get_num_threads(), _MOST_JOBS) if bench.device.type == "cpu" else 1)
+    try:
+        pickle.dumps(bench.factory if count > 1 else None)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise ValueError(
+            "with several jobs, the model factory goes to other processes, and this one can't be pickled. "
+            "Define it at the top level of a module, or pass jobs=1"
+        ) from error
+    with side_by_side(bench, count) as perform:
+        yield perform
 
 
-def _run_all(
-    design: Design, seeds: list[int], bench: Bench, store: Store, jobs: int, say: Callable[[str], None]
-) -> dict[str, list[list[Record]]]:
-    """For each arm, each strength and each seed, the run's record."""
-    planned: dict[str, Job] = {}
-    for seed in seeds:
-        for arm in design.arms.values():
-            for candidate in arm:
-                name = run_name(candidate.recipe, seed)
-                if len(arm) == 1 or name not in planned:
-                    planned[name] = Job(candidate.recipe, seed, final=len(arm) == 1)
-    records = {name: record for name in planned if (record := store.record(name)) is not None}
-    if records:
-        say(f"Resuming: {len(records)} of {len(planned)} runs are already finished.")
-    pending = {name: job for name, job in planned.items() if name not in records}
+def conduct(
+    setup: Setup,
+    opened: Opened,
+    out: Path,
+    perform: Mapper,
+    overwrite: bool,
+    progress: bool,
+    report: bool = True,
+) -> Record:
+    """Run a study that is set up, into a folder that is claimed."""
+    design, store = setup.design, Store(out)
+    kept = len(setup.seeds) * sum(len(arm) for arm in design.arms.values() if len(arm) > 1)
+    prepare_folder(out, (kept + _SCREENED_RUNS * design.open_ended) * len(setup.folds) * setup.weight_bytes)
+    finished = store.open(_identity(setup), setup.folds.whole, setup.seeds, overwrite)
+    if progress:
+        _introduce(setup, opened, finished)
+    procedure = Procedure(setup, Runs(setup.bench, store, perform, progress))
+    outcomes = procedure.conduct()
+    results = summarize(setup, outcomes, procedure.notes)
+    configs = {name: outcome.config for name, outcome in outcomes.items()}
+    # With its classes, so that smoothing and mixing work in any loop that loads the file.
+    texts = {
+        name: setup.saved(run.with_pipeline(classes=results["classes"])) for name, run in configs.items()
+    }
+    (out / "best.yaml").unlink(missing_ok=True)
+    if results["winner"] is not None:
+        yaml_config.write(out / "best.yaml", texts[results["winner"]])
+    outputs.write_json(out / "results.json", results)
+    if report:
+        write_report(out / "report.html", results, configs, texts, setup.folds.splits(0), opened.name)
+    return {"version": outputs.VERSION, **results}
 
-    def by_arm(arm: str) -> list[list[Record]]:
-        return [[records[run_name(one.recipe, seed)] for seed in seeds] for one in design.arms[arm]]
 
-    def untested_picks() -> dict[str, Job]:
-        untested = {}
-        for arm_name, arm in design.arms.items():
-            recipe = arm[pick(by_arm(arm_name))].recipe
-            for seed in seeds:
-                name = run_name(recipe, seed)
-                if not records[name]["diverged"] and "test_error" not in records[name]:
-                    untested[name] = Job(recipe, seed, final=True, weights=store.weights(name))
-        return untested
+def _introduce(setup: Setup, opened: Opened, finished: int) -> None:
+    if setup.cautions:
+        print(*setup.cautions, sep="\n", flush=True)
+    for sentence in (
+        setup.folds.warnings() if setup.folds.tests_on_validation_images or not opened.warned else ()
+    ):
+        warnings.warn(sentence, stacklevel=2)
+    networks = " and ".join(dict.fromkeys(map(setup.network, setup.design.configs)))
+    each = " in each fold" * (len(setup.folds) > 1)
+    lines = [opened.description, *setup.folds.whole.notes]
+    lines.append(f"Studying {networks}: {setup.folds.splits(0).describe()}{each}.")
+    lines += [f"Resuming: {finished:,} runs are already finished."] * bool(finished)
+    print(*filter(None, lines), sep="\n", flush=True)
 
-    with side_by_side(bench, min(jobs, len(pending))) as perform:
 
-        def complete(title: str, todo: dict[str, Job]) -> None:
-            with progress_bar(title, len(todo), "run", shown=bool(todo), smoothing=0) as bar:
-                for name, (record, weights) in perform(todo):
-                    records[name] = records.get(name, {}) | record
-                    store.save(name, records[name], weights)
-                    bar.update()
-
-        complete("Training", pending)
-        while picks := untested_picks():  # a pick that overflows on a test image gives way to the next
-            complete("Testing the picks", picks)
-    return {name: by_arm(name) for name in design.arms}
+def _identity(setup: Setup) -> list[Any]:
+    """All that decides a study's runs, apart from its data and seeds."""
+    design, options = setup.design, setup.design.options
+    arms = {name: [one.config.to_config() for one in arm] for name, arm in design.arms.items()}
+    extras = {
+        "folds": len(setup.folds) > 1 and len(setup.folds),
+        "views": any(run.model.finetune == "head" for run in design.configs) and setup.bench.views,
+        "model": setup.fingerprint,
+        "default arms": design.open_ended and [setup.open_length, setup.rates, setup.only],
+    }
+    set_extras = {key: value for key, value in extras.items() if value}
+    return [arms, design.baseline, options.confusions, options.test_noise, *[set_extras] * bool(set_extras)]

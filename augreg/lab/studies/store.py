@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import hashlib
 import json
+import zipfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from augreg import __version__
-from augreg.data.datasets.folder import ImageFolder
+from augreg.data.datasets.image_files import ImageFiles
 from augreg.io import config
 from augreg.io.files import atomic_write
 from augreg.lab import outputs
-from augreg.lab.studies.design import Design
 from augreg.lab.training.experiment import Record
-from augreg.lab.training.recipe import Recipe
+from augreg.lab.training.features import Request, Views
+from augreg.lab.training.run_config import RunConfig
 from augreg.lab.training.splits import Splits
 
 RESULTS = ("results.json", "report.html", "best.yaml")
 
 
-def run_name(recipe: Recipe, seed: int) -> str:
-    """Equal recipes share their runs, whichever arms they are in."""
-    return f"run-{_digest(recipe.to_config())}-{seed}"
+def run_name(run: RunConfig, seed: int) -> str:
+    """Equal configs share their runs, whichever arms they are in."""
+    return f"run-{_digest(run.to_config())}-{seed}"
+
+
+def features_name(request: Request, part: int) -> str:
+    return f"features-{_digest(request)}-{part}"
 
 
 class Store:
@@ -35,15 +42,21 @@ class Store:
         if not self.manifest.exists():
             outputs.refuse_existing(self.out, RESULTS)
 
-    def open(self, design: Design, splits: Splits, seeds: list[int], overwrite: bool) -> None:
-        """Go on with the same study, with any seeds that lose no result. Anything else needs `overwrite`."""
-        arms = {name: [one.recipe.to_config() for one in arm] for name, arm in design.arms.items()}
+    def open(self, settings: Any, splits: Splits, seeds: list[int], overwrite: bool) -> int:
+        """Go on with the same study, with any seeds that lose no result, and count its finished runs.
+
+        Anything else needs `overwrite`.
+        """
         identity = {
             "data set": _data_digest(splits),
-            "config": _digest([arms, design.baseline, design.options.confusions, design.options.test_noise]),
+            "config": _digest(settings),
             "version of augreg": __version__,
         }
-        earlier = [*(self.out / name for name in RESULTS), *self.folder.glob("run-*")]
+        earlier = [
+            *(self.out / name for name in RESULTS),
+            *self.folder.glob("run-*"),
+            *self.folder.glob("features-*"),
+        ]
         if overwrite:
             for path in earlier:
                 path.unlink(missing_ok=True)
@@ -61,10 +74,13 @@ class Store:
         for leftover in self.folder.glob(".partial-*"):
             leftover.unlink()
         outputs.write_json(self.manifest, identity)
+        return len(list(self.folder.glob("run-*.json")))
 
     def record(self, name: str) -> Record | None:
         path = self.folder / f"{name}.json"
-        return outputs.read_json(path) if path.exists() else None
+        record = outputs.read_json(path) if path.exists() else None
+        # The first release kept no scores for single images, so its runs are repeated.
+        return record if record and (record["diverged"] or "clean_loss" in record["curve"][0]) else None
 
     def weights(self, name: str) -> bytes | None:
         path = self.folder / f"{name}.pt"
@@ -76,6 +92,20 @@ class Store:
                 partial.write_bytes(weights)
         outputs.write_json(self.folder / f"{name}.json", record, indent=None)
 
+    def features(self, name: str) -> Views | None:
+        path = self.folder / f"{name}.npz"
+        if not path.exists():
+            return None
+        try:
+            with np.load(path) as arrays:
+                return Views(arrays["features"], arrays["targets"])
+        except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            return None  # damaged, so they are computed again
+
+    def save_features(self, name: str, views: Views) -> None:
+        with atomic_write(self.folder / f"{name}.npz") as partial:
+            np.savez(partial, version=outputs.VERSION, features=views.features, targets=views.targets)
+
 
 def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(config.plain(value)).encode()).hexdigest()[:16]
@@ -86,10 +116,10 @@ def _data_digest(splits: Splits) -> str:
     digest = hashlib.sha256(json.dumps([splits.classes, splits.counts()]).encode())
     for split in splits.present().values():
         digest.update(split.labels.astype("<i8").tobytes())
-        if isinstance(split, ImageFolder):
+        if isinstance(split, ImageFiles):
             for path in split.paths:
                 digest.update(Path(path).read_bytes())
         else:
-            for image in split.images:
+            for image in (split[index][0] for index in range(len(split))):
                 digest.update(str(image.shape).encode() + image.tobytes())
     return digest.hexdigest()[:16]

@@ -1,17 +1,18 @@
-"""From the records of a study's runs to the contents of results.json."""
+"""From the outcomes of a study's arms to the contents of results.json."""
 
 from __future__ import annotations
 
-import math
-from statistics import fmean
+from collections.abc import Mapping
 
 import numpy as np
 
-from augreg.lab.studies import findings
-from augreg.lab.studies.design import Candidate, Design
-from augreg.lab.studies.effects import paired_effect
+from augreg.lab.studies import findings, selection
+from augreg.lab.studies.effects import MEASURES, compare
+from augreg.lab.studies.folds import Folds
+from augreg.lab.studies.selection import Outcome
+from augreg.lab.studies.setup import Setup
+from augreg.lab.studies.store import run_name
 from augreg.lab.training.experiment import Record
-from augreg.lab.training.splits import Splits
 
 PER_SEED = (
     "test_error",
@@ -29,111 +30,113 @@ PER_SEED = (
 )
 
 
-def pick(strengths: list[list[Record]]) -> int:
-    """The index of the runs with the fewest divergences, then the lowest validation error, then loss."""
+def summarize(setup: Setup, outcomes: Mapping[str, Outcome], notes: list[str]) -> Record:
+    folds, baseline = setup.folds, setup.design.baseline
+    classes, labels = folds.whole.classes, folds.distinct_labels("test")
+    # An arm with a diverged run has no mean, and so no effect.
+    tables = {name: _tables(one, folds) for name, one in outcomes.items() if not one.diverged}
+    alike, rivals = selection.comparable(outcomes, baseline), _rivals(outcomes, baseline, folds)
 
-    def rank(index: int) -> tuple[float, ...]:
-        sound = [run for run in strengths[index] if not run["diverged"] and run["val_error"] is not None]
-        means = [
-            round(fmean(run[key] for run in sound), 12) if sound else math.inf
-            for key in ("val_error", "val_loss")
-        ]
-        return sum(run["diverged"] for run in strengths[index]), *means
+    def effects(measure: str, images: np.ndarray | slice, comparisons: int) -> dict[str, Record]:
+        own = {name: table[measure][:, images] for name, table in tables.items()}
+        found = compare(own, baseline, alike, comparisons) if baseline in own else {}
+        return found if measure == "test_loss" else {name: _as_rate(one) for name, one in found.items()}
 
-    return min(range(len(strengths)), key=rank)
-
-
-def summarize(
-    design: Design, splits: Splits, seeds: list[int], runs: dict[str, list[list[Record]]]
-) -> Record:
-    picks = {name: pick(strengths) for name, strengths in runs.items()}
-    chosen = {name: runs[name][index] for name, index in picks.items()}
-    labels = splits.test.labels  # type: ignore[union-attr]
-    wrong = {
-        name: np.array([run["predictions"] for run in records]) != labels
-        for name, records in chosen.items()
-        if not any(run["diverged"] for run in records)
-    }
+    overall = {measure: effects(measure, slice(None), rivals * len(MEASURES)) for measure in MEASURES}
+    tested = np.unique(labels).tolist()
+    by_class = {label: effects("test_error", labels == label, rivals * len(tested)) for label in tested}
+    evidence = selection.weigh(outcomes, baseline, folds)
     arms = {}
-    for name, records in chosen.items():
-        baseline = None if name == design.baseline else wrong.get(design.baseline)
-        arms[name] = {
-            **{key: [None if run["diverged"] else run[key] for run in records] for key in PER_SEED},
-            "diverged": [run["diverged"] for run in records],
-            **_changes(wrong.get(name), baseline, labels, splits.classes),
-            "confusions": [
-                {
-                    "classes": list(pair),
-                    "rate": [_confusion(run, pair, labels, splits.classes) for run in records],
-                }
-                for pair in design.options.confusions
-            ],
-            "strengths": _strengths(design.arms[name], runs[name], picks[name]),
-            "config": design.arms[name][picks[name]].recipe.to_config(),
-            "curves": [run["curve"] for run in records],
+    for name, outcome in outcomes.items():
+        compared, pair = name in overall["test_error"], evidence[name].harmed_pair
+        per_class = {
+            classes[label]: {"error": float(tables[name]["test_error"][:, labels == label].mean())}
+            | by_class[label].get(name, {})
+            for label in (tested if name in tables else ())
         }
+        arms[name] = {
+            **{key: [None if run["diverged"] else run[key] for run in outcome.runs] for key in PER_SEED},
+            "diverged": [run["diverged"] for run in outcome.runs],
+            "effect": overall["test_error"].get(name),
+            "effects": {measure: overall[measure][name] for measure in MEASURES} if compared else None,
+            "validation": vars(evidence[name]) | {"harmed_pair": pair and [classes[label] for label in pair]},
+            "worst_class": max(per_class, key=lambda label: per_class[label]["change"]) if compared else None,
+            "per_class": per_class,
+            "confusions": [
+                {"classes": list(pair), "rate": [_confusion(run, pair, folds) for run in outcome.runs]}
+                for pair in setup.design.options.confusions
+            ],
+            "strengths": _strengths(outcome),
+            "setting": dict(outcome.candidates[outcome.chosen].setting),
+            "network": setup.network(outcome.config),
+            "config": setup.saved(outcome.config),
+            "curves": [run["curve"] for run in outcome.runs],
+        }
+    head_only = any(one.config.model.finetune == "head" for one in outcomes.values())
     results = {
-        "baseline": design.baseline,
-        "winner": _winner({name: chosen[name] for name in wrong}),
-        "seeds": seeds,
-        "images": splits.counts(),
-        "classes": splits.classes,
-        "test_images_per_class": np.bincount(labels, minlength=len(splits.classes)).tolist(),
-        "test_noise": design.options.test_noise,
-        "notes": list(splits.notes),
+        "baseline": baseline,
+        "winner": selection.winner(outcomes, baseline, evidence),
+        "network": arms[baseline]["network"],
+        "seeds": setup.seeds,
+        "images": (folds.splits(0) if folds.tests_on_validation_images else folds.whole).counts(),
+        "folds": len(folds),
+        "views": setup.bench.views if head_only else None,
+        "comparisons": rivals * len(MEASURES),
+        "classes": classes,
+        "test_images_per_class": np.bincount(labels, minlength=len(classes)).tolist(),
+        "test_noise": setup.design.options.test_noise,
+        "notes": [*folds.whole.notes, *notes],
+        "default_arms": setup.design.open_ended,
         "arms": arms,
     }
-    recipes = {name: design.arms[name][index].recipe for name, index in picks.items()}
-    return {
-        "conclusion": findings.conclusion(results),
-        "warnings": findings.warnings(results, recipes),
-        **results,
-    }
+    configs = {name: outcome.config for name, outcome in outcomes.items()}
+    warnings = [*setup.cautions, *folds.warnings(), *findings.warnings(results, configs)]
+    return {"conclusion": findings.conclusion(results), "warnings": warnings, **results}
 
 
-def _winner(arms: dict[str, list[Record]]) -> str | None:
-    """Chosen without the test set, so that its test error is not flattered by the choice."""
-    if not arms:
-        return None
-    if next(iter(arms.values()))[0]["val_error"] is None:
-        return min(arms, key=lambda name: fmean(run["test_error"] for run in arms[name]))
-    return list(arms)[pick(list(arms.values()))]
+def _rivals(outcomes: Mapping[str, Outcome], baseline: str, folds: Folds) -> int:
+    """How many configs the intervals allow for. Where a pick has seen the test images, every strength counts."""
+    configs = [one.config for one in outcomes.values()]
+    if folds.tests_on_validation_images:
+        configs = [candidate.config for one in outcomes.values() for candidate in one.candidates]
+    return max(1, len({run_name(run, 0) for run in configs}) - 1)
 
 
-def _changes(
-    wrong: np.ndarray | None, baseline: np.ndarray | None, labels: np.ndarray, classes: list[str]
-) -> Record:
-    """An arm with a diverged run has no mean, and so no effect."""
-    if wrong is None:
-        return {"effect": None, "worst_class": None, "per_class": {}}
-    per_class: dict[str, Record] = {}
-    for label in np.unique(labels):
-        own = labels == label
-        effect = {} if baseline is None else paired_effect(wrong[:, own], baseline[:, own])
-        per_class[classes[label]] = {"error": float(wrong[:, own].mean()), **effect}
-    if baseline is None:
-        return {"effect": None, "worst_class": None, "per_class": per_class}
-    worst = max(per_class, key=lambda name: per_class[name]["change"])
-    return {"effect": paired_effect(wrong, baseline), "worst_class": worst, "per_class": per_class}
+def _tables(outcome: Outcome, folds: Folds) -> dict[str, np.ndarray]:
+    keys = ("predictions", "losses", "noisy_predictions")
+    answers, losses, noisy = (np.array([run[key] for run in outcome.runs]) for key in keys)
+    labels = folds.labels("test")
+    by_measure = {"test_error": answers != labels, "test_loss": losses, "noisy_error": noisy != labels}
+    return {measure: folds.per_image("test", table) for measure, table in by_measure.items()}
 
 
-def _confusion(run: Record, pair: tuple[str, str], labels: np.ndarray, classes: list[str]) -> float | None:
-    """The share of the two classes' test images that are taken for the other one."""
-    first, second = map(classes.index, pair)
+def _as_rate(effect: Record) -> Record:
+    """No error rate changes by more than 1."""
+    if effect["low"] is None:
+        return effect
+    return effect | {"low": max(effect["low"], -1.0), "high": min(effect["high"], 1.0)}
+
+
+def _confusion(run: Record, pair: tuple[str, str], folds: Folds) -> float | None:
+    """The fraction of the two classes' test images that are taken for the other one."""
+    (first, second), labels = map(folds.whole.classes.index, pair), folds.labels("test")
     own = (labels == first) | (labels == second)
     if run["diverged"] or not own.any():
         return None
-    return float((np.array(run["predictions"])[own] == first + second - labels[own]).mean())
+    return float((run["predictions"][own] == first + second - labels[own]).mean())
 
 
-def _strengths(candidates: list[Candidate], runs: list[list[Record]], chosen: int) -> list[Record]:
+def _strengths(outcome: Outcome) -> list[Record]:
     return [
         {
             "setting": ", ".join(f"{name} {value}" for name, value in candidate.setting),
             "values": [value for _, value in candidate.setting],
-            "val_error": [None if run["diverged"] else run["val_error"] for run in records],
-            "chosen": index == chosen,
+            **{
+                key: [None if run["diverged"] else run[key] for run in runs]
+                for key in ("val_error", "val_scaled_loss")
+            },
+            "chosen": index == outcome.chosen,
         }
-        for index, (candidate, records) in enumerate(zip(candidates, runs, strict=True))
-        if len(candidates) > 1
+        for index, (candidate, runs) in enumerate(zip(outcome.candidates, outcome.tried, strict=True))
+        if len(outcome.candidates) > 1
     ]

@@ -3,61 +3,80 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Collection, Sequence
 from statistics import stdev
 
-from augreg.lab.studies.findings import mean, verdict
+from augreg.lab.studies.effects import BETTER, WORSE
+from augreg.lab.studies.findings import effect_on, mean, verdict
 from augreg.lab.training.experiment import Record
 
+HEADINGS = ("arm", "test error", "change", "95% interval", "verdict", "loss", "under noise", "ECE")
 
-def headings(results: Record) -> list[str]:
-    pairs = results["arms"][results["baseline"]]["confusions"]
-    confusions = ["{}/{} confused".format(*pair["classes"]) for pair in pairs]
-    return ["arm", "test error", "change", "95% interval", *confusions, "time", "verdict"]
+
+def shown(measure: str, value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}" if measure == "test_loss" else f"{value:.2%}"
+
+
+def change(measure: str, effect: Record | None) -> tuple[str, str]:
+    """The change and its interval, in points for an error."""
+    factor, digits = (1, 3) if measure == "test_loss" else (100, 2)
+    middle, low, high = (
+        "" if not effect or effect[key] is None else f"{factor * effect[key]:+.{digits}f}"
+        for key in ("change", "low", "high")
+    )
+    return middle, low and f"{low} to {high}"
 
 
 def row(results: Record, name: str) -> list[str]:
     arm = results["arms"][name]
-    error, effect, seconds = mean(arm["test_error"]), arm["effect"] or {}, mean(arm["seconds"])
-    spread = (
-        f" ± {100 * stdev(arm['test_error']):.2f}" if error is not None and len(results["seeds"]) > 1 else ""
-    )
-    rates = [mean(pair["rate"]) for pair in arm["confusions"]]
+    error, ece = mean(arm["test_error"]), mean(arm["ece"])
+    several = error is not None and len(results["seeds"]) > 1
+    spread = f" ± {100 * stdev(arm['test_error']):.2f}" if several else ""
+    others = []
+    for measure in ("test_loss", "noisy_error"):
+        word = (effect_on(arm, measure) or {}).get("verdict")
+        others.append(shown(measure, mean(arm[measure])) + f" {word}" * (word in (BETTER, WORSE)))
     return [
         name,
-        "" if error is None else f"{error:.2%}{spread}",
-        f"{100 * effect['change']:+.2f}" if effect else "",
-        "" if effect.get("low") is None else f"{100 * effect['low']:+.2f} to {100 * effect['high']:+.2f}",
-        *("" if rate is None else f"{rate:.1%}" for rate in rates),
-        "" if seconds is None else f"{seconds:.1f} s",
+        shown("test_error", error) + spread,
+        *change("test_error", arm["effect"]),
         verdict(results, name),
+        *others,
+        "" if ece is None else f"{ece:.1%}",
     ]
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Collection[int]) -> list[str]:
+    """Lines of columns, which are flush right but for those in `left`."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if at in left else cell.rjust(width)
+            for at, (cell, width) in enumerate(zip(cells, widths, strict=True))
+        ).rstrip()
+        for cells in rows
+    ]
+
+
+def wrapped(sentence: str) -> str:
+    return textwrap.fill(sentence, 100, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def text_summary(results: Record) -> str:
-    rows = [headings(results), *(row(results, name) for name in results["arms"])]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([first.ljust(widths[0]), *map(str.rjust, middle, widths[1:]), last])
-        for first, *middle, last in rows
-    ]
+    lines = aligned([HEADINGS, *(row(results, name) for name in results["arms"])], left=(0, 4, 5, 6))
     count = len(results["seeds"])
-    legend = f"Mean ± standard deviation over {count} seeds." if count > 1 else "One seed."
+    seeds = f"Mean ± standard deviation over {count} seeds." if count > 1 else "One seed."
+    legend = f"{seeds} Changes are in percentage points. ECE is the calibration error."
     sentences = [*results["conclusion"], *(f"Warning: {warning}" for warning in results["warnings"])]
-    wrapped = [textwrap.fill(sentence, 100, subsequent_indent="  ") for sentence in sentences]
-    return "\n".join(
-        [*lines, f"{legend} Changes are in percentage points.", *_strengths(results), "", *wrapped]
-    )
+    return "\n".join([*_strengths(results), *lines, legend, "", *map(wrapped, sentences)])
 
 
 def _strengths(results: Record) -> list[str]:
     lines = []
     for name, arm in results["arms"].items():
         for one in arm["strengths"]:
-            error = mean(one["val_error"])
-            shown = "diverged" if error is None else f"{error:.2%}"
-            lines.append(f"{shown:>9} {'*' if one['chosen'] else ' '} {name}: {one['setting']}")
-    return [
-        "",
-        "Validation error of each strength (* was picked, and alone met the test set):",
-        *lines,
-    ] * bool(lines)
+            error, loss = mean(one["val_error"]), mean(one.get("val_scaled_loss", [None]))
+            scores = f"{'diverged' if error is None else f'{error:.2%}':>9} {shown('test_loss', loss):>6}"
+            lines.append(f"{scores} {'*' if one['chosen'] else ' '} {name}: {one['setting']}")
+    title = "Validation error and scaled loss of each strength. Only the one marked * is tested."
+    return [title, *lines, ""] * bool(lines)

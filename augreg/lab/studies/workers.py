@@ -10,7 +10,7 @@ import os
 import pickle
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
@@ -19,7 +19,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-Mapper = Callable[[dict[str, Any]], Iterator[tuple[str, Any]]]
+Key = Any  # whatever names a job
+Mapper = Callable[[Mapping[Key, Any]], Iterator[tuple[Key, Any]]]
 
 _work: Callable[[Any], Any]
 
@@ -33,7 +34,7 @@ def side_by_side(work: Callable[[Any], Any], count: int) -> Iterator[Mapper]:
     context = multiprocessing.get_context("spawn")  # CUDA and OpenMP don't survive a fork
     lifeline, held = context.Pipe(duplex=False)
 
-    def run(jobs: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    def run(jobs: Mapping[Key, Any]) -> Iterator[tuple[Key, Any]]:
         try:
             names = {pool.submit(_perform, job): name for name, job in jobs.items()}
             for future in as_completed(names):

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from augreg.io.files import PathLike, atomic_write
 from augreg.lab.training.models import Shape
-from augreg.lab.training.recipe import Recipe
+from augreg.lab.training.run_config import RunConfig
 from augreg.pipeline import Pipeline
 
 VERSION = 1
@@ -42,11 +42,11 @@ def to_bytes(contents: dict[str, Any]) -> bytes:
 
 
 def save_checkpoint(
-    path: PathLike, model: nn.Module, recipe: Recipe, shape: Shape, classes: Sequence[str]
+    path: PathLike, model: nn.Module, run: RunConfig, shape: Shape, classes: Sequence[str]
 ) -> None:
     contents = {
         "version": VERSION,
-        "config": recipe.to_config(),
+        "config": run.to_config(),
         "shape": list(shape),
         "classes": [str(name) for name in classes],
         "state_dict": weights_on_cpu(model),
@@ -70,11 +70,11 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
             f"{path} has version {contents['version']}, and this augreg reads {VERSION}. Upgrade it"
         )
     try:
-        recipe, classes = Recipe.from_config(contents["config"]), contents["classes"]
+        run, classes = RunConfig.from_config(contents["config"]), contents["classes"]
         with torch.random.fork_rng(devices=[]):
-            model = recipe.model.build(tuple(contents["shape"]), len(classes))
+            model = run.model.build(tuple(contents["shape"]), len(classes), weights=False)
         model.load_state_dict(contents["state_dict"])
     except (KeyError, RuntimeError) as error:
         raise foreign from error
     mode = "L" if contents["shape"][0] == 1 else "RGB"
-    return Checkpoint(model.eval(), recipe.make_pipeline(classes, 0).for_eval(), classes, mode)
+    return Checkpoint(model.eval(), run.make_pipeline(classes, 0).for_eval(), classes, mode)

@@ -1,81 +1,88 @@
-"""Regularizers at strengths that suit the data. None flips or turns far, so no label can break."""
+"""Regularizers that suit the data, each at any strength. None flips or rotates far, so no label can break."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
-from augreg.lab.training.models import ModelSpec
-from augreg.lab.training.recipe import Recipe
+from augreg.lab.training.run_config import RunConfig
 from augreg.lab.training.splits import Splits, sample
-from augreg.pipeline import Pipeline
 from augreg.steps import GaussianNoise, LabelSmoothing, Normalize, Rotate, Scale, Shift
-
-WEIGHT_DECAY = 2e-3
-ADAMW_WEIGHT_DECAY = 0.05  # AdamW multiplies it by a far smaller rate
 
 
 @dataclass(frozen=True)
 class Appearance:
-    """What the preprocessed images look like. `ground` is the gray of a plain background, if any."""
+    """What the preprocessed images look like.
+
+    `ground` is the gray of a plain background, if any, and `energy` the sum of squares of a model's input.
+    """
 
     height: int
     width: int
     deviation: float
     ground: float | None
+    energy: float = 0
+    channels: int = 1
 
     @classmethod
-    def of(cls, splits: Splits, recipe: Recipe) -> Appearance:
-        steps = recipe.make_pipeline(splits.classes, 0).for_eval().steps
-        pipeline = Pipeline([step for step in steps if not isinstance(step, Normalize)], seed=0)
-        some = sample(splits.train, 128)
-        images = torch.stack([pipeline(some[index][0]) for index in range(len(some))])
+    def of(cls, splits: Splits, run: RunConfig) -> Appearance:
+        whole = run.make_pipeline(splits.classes, 0).for_eval()
+        unnormalized = whole.changed(steps=[step for step in whole.steps if not isinstance(step, Normalize)])
+        some = sample(splits.train, 32 if run.model.pretrained else 128)
+        pairs = [
+            (unnormalized([image]), whole([image])) for image in (some[at][0] for at in range(len(some)))
+        ]
+        images, inputs = (torch.cat(column).float() for column in zip(*pairs, strict=True))
         edges = torch.cat([images[:, :, [0, -1]].flatten(2), images[..., [0, -1]].flatten(2)], 2)
         ground = float(edges.median())
-        plain = float(((edges - ground).abs().amax(1) < 0.04).float().mean()) > 0.5
-        height, width = images.shape[2:]
-        return cls(height, width, float(images.std(correction=0)), round(ground, 2) if plain else None)
+        plain = 0 <= ground <= 1 and float(((edges - ground).abs().amax(1) < 0.04).float().mean()) > 0.5
+        channels, height, width = images.shape[1:]
+        deviation, energy = float(images.std(correction=0)), float(inputs.square().sum()) / len(inputs)
+        return cls(height, width, deviation, round(ground, 2) if plain else None, energy, channels)
 
-    @property
-    def noise(self) -> float:
-        """A third of the pixels' own deviation, as a round number."""
-        return float(f"{self.deviation / 3:.1g}")
+    def noise(self, fraction: float) -> float:
+        """A fraction of the pixels' own deviation, as a round number."""
+        return float(f"{self.deviation * fraction:.1g}")
 
     @property
     def test_noise(self) -> float:
-        return 2 * self.noise
+        return 2 * self.noise(1 / 3)
 
 
-def baseline(recipe: Recipe) -> Recipe:
-    """The recipe's model, budget and preprocessing, with nothing that regularizes."""
-    steps = tuple(twin for step in recipe.pipeline.steps if (twin := step.for_eval()) is not None)
-    bare = recipe.with_pipeline(steps=steps, guard=None)
-    return Recipe(bare.pipeline, ModelSpec(*recipe.model.architecture), recipe.training.unregularized())
+def baseline(run: RunConfig) -> RunConfig:
+    """The config's model, budget and preprocessing, with nothing that regularizes."""
+    pipeline = replace(run.pipeline, steps=run.preprocessing, eval_steps=None, guard=None)
+    return RunConfig(pipeline, run.model.unregularized(), run.training.unregularized())
 
 
-def with_weight_decay(recipe: Recipe) -> Recipe:
-    adamw = recipe.training.optimizer == "adamw"
-    return recipe.with_training(weight_decay=ADAMW_WEIGHT_DECAY if adamw else WEIGHT_DECAY)
+def with_weight_decay(run: RunConfig, strength: float) -> RunConfig:
+    return run.with_training(weight_decay=strength)
 
 
-def with_geometry(recipe: Recipe, look: Appearance) -> Recipe:
-    shift = Shift(x=round(look.width / 14), y=round(look.height / 14))
+def with_geometry(run: RunConfig, strength: float, look: Appearance) -> RunConfig:
+    """At strength 1: shifts of 1/14 of each side, rotations up to 12°, and scales of ±10%."""
+    shift = Shift(x=round(strength * look.width / 14), y=round(strength * look.height / 14))
     # The far ends of a long, thin image would leave the frame.
     squareness = min(look.height, look.width) / max(look.height, look.width)
-    recipe = recipe.with_steps([shift, Rotate(max(1, round(12 * squareness))), Scale(0.1)])
+    degrees = max(1, round(12 * strength * squareness))
+    run = run.with_steps([shift, Rotate(degrees), Scale(round(0.1 * strength, 3))])
     if look.ground is None:
-        return recipe.with_pipeline(border="reflect")
-    return recipe.with_pipeline(border="constant", fill=look.ground)
+        return run.with_pipeline(border="reflect")
+    return run.with_pipeline(border="constant", fill=look.ground)
 
 
-def with_noise(recipe: Recipe, look: Appearance) -> Recipe:
-    return recipe.with_steps([GaussianNoise(look.noise)])
+def with_noise(run: RunConfig, strength: float) -> RunConfig:
+    return run.with_steps([GaussianNoise(strength)])
 
 
-def with_smoothing(recipe: Recipe) -> Recipe:
-    return recipe.with_steps([LabelSmoothing(0.1)])
+def with_smoothing(run: RunConfig, strength: float) -> RunConfig:
+    return run.with_steps([LabelSmoothing(strength)])
 
 
-def with_everything(recipe: Recipe, look: Appearance) -> Recipe:
-    return with_weight_decay(with_smoothing(with_noise(with_geometry(recipe, look), look)))
+def for_one_run(run: RunConfig, look: Appearance) -> RunConfig:
+    """What `augreg train` uses without a config: a little of each regularizer."""
+    if run.model.pretrained:
+        return with_weight_decay(with_smoothing(run, 0.1), 0.05)
+    run = with_noise(with_geometry(run, 1, look), look.noise(1 / 3))
+    return with_weight_decay(with_smoothing(run, 0.1), run.training.decay_for(1.2))

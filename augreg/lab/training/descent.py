@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
 from typing import Any
 
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.data import DistributedSampler
 
 from augreg import regularize
 from augreg.lab import devices
-from augreg.lab.training.metrics import make_loader
+from augreg.lab.training.metrics import logits_of
+from augreg.lab.training.models import MLP
+from augreg.lab.training.pretrained import Head
 from augreg.lab.training.settings import Training
-from augreg.pipeline import Pipeline
 
 
 class Descent:
@@ -25,13 +24,15 @@ class Descent:
         groups = regularize.decay_groups(model, training.weight_decay)
         self.weights = groups[0]["params"]
         self.optimizer: torch.optim.Optimizer
+        # The update is a third of these small networks' time. Any other may have gradients that fusing refuses.
+        kernels: dict[str, Any] = {
+            "fused" if isinstance(model, MLP | Head) and device.type == "cpu" else "foreach": True
+        }
         if training.optimizer == "sgd":
             nesterov = training.momentum > 0
-            self.optimizer = torch.optim.SGD(
-                groups, momentum=training.momentum, nesterov=nesterov, foreach=True
-            )
+            self.optimizer = torch.optim.SGD(groups, momentum=training.momentum, nesterov=nesterov, **kernels)
         else:
-            self.optimizer = torch.optim.AdamW(groups, betas=(training.momentum, 0.999), foreach=True)
+            self.optimizer = torch.optim.AdamW(groups, betas=(training.momentum, 0.999), **kernels)
 
     def step(self, images: Tensor, targets: Tensor, rate: float) -> Tensor:
         """Update the weights once, and return the batch's loss without the penalties."""
@@ -40,7 +41,7 @@ class Descent:
             group["lr"] = rate
         self.optimizer.zero_grad()
         with regularize.weight_noise(self.model, training.weight_noise):
-            loss = F.cross_entropy(self.network(images.to(self.device)), targets.to(self.device))
+            loss = F.cross_entropy(logits_of(self.network, images.to(self.device)), targets.to(self.device))
             total = loss
             if training.l2_penalty:
                 total = total + training.l2_penalty * regularize.l2_penalty(self.weights)
@@ -65,32 +66,3 @@ class Descent:
         if devices.world_size() > 1:
             for buffer in self.model.buffers():
                 dist.broadcast(buffer, 0)
-
-
-def endless_batches(
-    dataset: Any, pipeline: Pipeline, training: Training, seed: int, device: torch.device
-) -> Generator[tuple[Tensor, Tensor], None, None]:
-    """Shuffled, augmented, full batches. Several processes each take their share of the same batch."""
-    processes = devices.world_size()
-    batch_size = min(training.batch_size, len(dataset)) // processes
-    if not batch_size:
-        raise ValueError(
-            f"{processes} processes can't share a batch of {min(training.batch_size, len(dataset))}. "
-            "Raise batch_size, or start fewer processes"
-        )
-    # The sampler adds the epoch to its seed, so neighboring seeds must lie far apart.
-    order: Any = DistributedSampler(dataset, processes, devices.rank(), seed=seed * 1_000_003, drop_last=True)
-    loader = make_loader(
-        dataset,
-        pipeline,
-        device,
-        train=True,
-        sampler=order,
-        batch_size=batch_size,
-        drop_last=True,
-        num_workers=training.workers,
-        persistent_workers=training.workers > 0,
-    )
-    while True:
-        for images, targets, *_ in loader:
-            yield images, targets

@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
+from torch.utils.data import Dataset
 
 from augreg.data.loading.loader import DataLoader
 from augreg.pipeline import Pipeline
@@ -17,21 +20,33 @@ from augreg.steps import GaussianNoise, Normalize
 
 _BATCH_SIZE = 64  # on a CPU, larger batches fall out of the cache and are slower
 _CALIBRATION_BINS = 15
+_TEMPERATURES = [2 ** (eighth / 8) for eighth in range(-24, 25)]
 
 
 @dataclass(frozen=True)
 class Scores:
-    """One value per image."""
+    """A model's logits for some images, with their labels."""
 
+    logits: Tensor
     labels: Tensor
-    predictions: Tensor
-    confidences: Tensor
-    losses: Tensor
 
-    @classmethod
-    def of(cls, logits: Tensor, labels: Tensor) -> Scores:
-        confidences, predictions = logits.softmax(1).max(1)
-        return cls(labels, predictions, confidences, F.cross_entropy(logits, labels, reduction="none"))
+    @property
+    def predictions(self) -> Tensor:
+        return self.logits.argmax(1)
+
+    @property
+    def confidences(self) -> Tensor:
+        return self.logits.softmax(1).amax(1)
+
+    @property
+    def losses(self) -> Tensor:
+        return F.cross_entropy(self.logits, self.labels, reduction="none")
+
+    @property
+    def scaled_losses(self) -> Tensor:
+        """The losses at the best temperature. They follow the error, with less noise, whatever the confidence."""
+        scaled = (Scores(self.logits / temperature, self.labels).losses for temperature in _TEMPERATURES)
+        return min(scaled, key=lambda losses: float(losses.mean()))
 
     @property
     def error(self) -> float:
@@ -41,24 +56,40 @@ class Scores:
     def loss(self) -> float:
         return float(self.losses.mean())
 
-    @property
-    def calibration_error(self) -> float:
-        """ECE: the gap between confidence and accuracy, averaged over equal bins of confidence."""
-        bins = (self.confidences * _CALIBRATION_BINS).long().clamp(0, _CALIBRATION_BINS - 1)
-        excess = self.confidences - (self.predictions == self.labels).float()
-        return float(torch.bincount(bins, excess).abs().sum()) / len(bins)
+
+def calibration_error(confidences: ArrayLike, correct: ArrayLike) -> float:
+    """ECE: the gap between confidence and accuracy, averaged over equal bins of confidence."""
+    confidences = np.asarray(confidences)
+    bins = (confidences * _CALIBRATION_BINS).astype(int).clip(0, _CALIBRATION_BINS - 1)
+    return float(np.abs(np.bincount(bins, confidences - np.asarray(correct))).sum()) / len(bins)
 
 
-def make_loader(dataset: Any, pipeline: Pipeline, device: torch.device, **arguments: Any) -> DataLoader:
+def with_test_noise(pipeline: Pipeline, noise: float) -> Pipeline:
+    """The evaluation pipeline, with Gaussian noise in pixel units that is the same for any model."""
+    clean = pipeline.for_eval()
+    steps = list(clean.steps)
+    at = next((at for at, step in enumerate(steps) if isinstance(step, Normalize)), len(steps))
+    steps.insert(at, GaussianNoise(noise, clip=True))
+    return clean.changed(steps=steps, seed=0)
+
+
+def make_loader(
+    dataset: Dataset[Any], pipeline: Pipeline, device: torch.device, **arguments: Any
+) -> DataLoader:
     """A loader that augments on `device`, unless a step runs only on the CPU."""
     on_device = device.type != "cpu" and not pipeline.route.program.external
     return DataLoader(dataset, pipeline, device=device if on_device else None, **arguments)
 
 
+def logits_of(model: nn.Module, inputs: Tensor) -> Tensor:
+    output = model(inputs.float())
+    return getattr(output, "logits", output)  # Hugging Face's models wrap them
+
+
 @torch.no_grad()
 def evaluate(
     model: nn.Module,
-    dataset: Any,
+    dataset: Dataset[Any],
     pipeline: Pipeline,
     device: torch.device,
     noise: float = 0,
@@ -66,23 +97,20 @@ def evaluate(
 ) -> Scores:
     """Score `dataset` without augmentation. `noise` is a deviation in pixel units, the same for any model."""
     if noise:
-        steps = list(pipeline.for_eval().steps)
-        at = next((at for at, step in enumerate(steps) if isinstance(step, Normalize)), len(steps))
-        steps.insert(at, GaussianNoise(noise, clip=True))
-        pipeline = pipeline.changed(steps=steps, guard=None, seed=0)
+        pipeline = with_test_noise(pipeline, noise)
     options = {"batch_size": _BATCH_SIZE, "num_workers": workers}
     was_training = model.training
     model.eval()
     parts = []
     for images, labels, *_ in make_loader(dataset, pipeline, device, train=bool(noise), **options):
-        parts.append(vars(Scores.of(model(images.to(device)).float(), labels.to(device))).values())
+        parts.append((logits_of(model, images.to(device)).float(), labels))
     model.train(was_training)
     return Scores(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))
 
 
 @torch.no_grad()
 def weight_statistics(model: nn.Module) -> dict[str, float]:
-    """The L2 norm of the weights that regularizers act on, and the share of them that are exactly zero."""
+    """The L2 norm of the weights that regularizers act on, and the fraction of them that are exactly zero."""
     tensors = weights(model)
     zeros = sum(int((tensor == 0).sum()) for tensor in tensors)
     return {

@@ -1,15 +1,16 @@
-"""The small networks that the commands train."""
+"""The `model:` section of a config, and the small networks that the commands train from scratch."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
-from augreg.core.checks import choice, flag, integer, number
+from augreg.core.checks import choice, flag, integer, number, show, suggest
+from augreg.lab.training import pretrained
 from augreg.regularize import Noise
 
 Shape = tuple[int, int, int]  # channels, height, width
@@ -17,13 +18,23 @@ Shape = tuple[int, int, int]  # channels, height, width
 MAX_PARAMETERS = 100_000_000
 _LARGEST_GRID = 4
 _HEAD_FEATURES = 64
+_PRETRAINED_KEYS = ("kind", "finetune", "dropout")
+
+
+def checked_kind(name: str, kind: str) -> str:
+    if kind in ("cnn", "mlp") or (kind.startswith(pretrained.PREFIX) and kind != pretrained.PREFIX):
+        return kind
+    hint = suggest(kind, ("cnn", "mlp")) or (
+        f" Did you mean 'timm:{kind[:60]}'?" if kind and ":" not in kind else ""
+    )
+    raise ValueError(f"{name} must be 'cnn', 'mlp' or 'timm:NAME', not {show(kind)}.{hint}")
 
 
 @dataclass(frozen=True)
 class ModelSpec:
     """The `model:` section of a config. `depth` is a CNN's layers per block, or an MLP's hidden layers."""
 
-    kind: Literal["cnn", "mlp"] = "cnn"
+    kind: str = "cnn"
     width: int = 16
     depth: int = 1
     batch_norm: bool = True
@@ -31,9 +42,10 @@ class ModelSpec:
     input_noise: float = 0.0
     hidden_noise: float = 0.0
     multiplicative_noise: bool = False
+    finetune: Literal["head", "all"] | None = None
 
     def __post_init__(self) -> None:
-        choice("kind", self.kind, ("cnn", "mlp"))
+        checked_kind("kind", self.kind)
         integer("width", self.width, 1, 16_384)
         integer("depth", self.depth, 1, 32)
         flag("batch_norm", self.batch_norm)
@@ -41,14 +53,50 @@ class ModelSpec:
         number("input_noise", self.input_noise, 0, 1000)
         number("hidden_noise", self.hidden_noise, 0, 1000)
         flag("multiplicative_noise", self.multiplicative_noise)
+        if self.finetune is not None:
+            choice("finetune", self.finetune, ("head", "all"))
+        for name, value in asdict(self).items() if self.pretrained else ():
+            if name not in _PRETRAINED_KEYS and value != getattr(ModelSpec, name):
+                raise ValueError(
+                    f"{name} is for the cnn and the mlp, and can't change {self.kind}. Leave it out"
+                )
+        if self.finetune and not self.pretrained:
+            raise ValueError("finetune is for a pretrained model, such as 'kind: timm:resnet18'")
 
     @property
-    def architecture(self) -> tuple[Literal["cnn", "mlp"], int, int, bool]:
-        """What sets the model's capacity, as opposed to how it is regularized."""
-        return self.kind, self.width, self.depth, self.batch_norm
+    def pretrained(self) -> bool:
+        return self.kind.startswith(pretrained.PREFIX)
 
-    def build(self, shape: Shape, classes: int) -> SmallCNN | MLP:
-        """A new network, initialized from torch's generator."""
+    @property
+    def name(self) -> str:
+        return self.kind.removeprefix(pretrained.PREFIX)
+
+    def unregularized(self) -> ModelSpec:
+        """The architecture alone."""
+        return ModelSpec(self.kind, self.width, self.depth, self.batch_norm, finetune=self.finetune)
+
+    def settings(self) -> dict[str, Any]:
+        """What a config file needs to say."""
+        if self.pretrained:
+            return {key: getattr(self, key) for key in _PRETRAINED_KEYS if getattr(self, key)}
+        return {key: value for key, value in asdict(self).items() if value or key == "batch_norm"}
+
+    def describe(self) -> str:
+        if self.finetune == "head":
+            return f"pretrained {self.name}, with only the head trained"
+        if self.pretrained:
+            return f"pretrained {self.name}, with all layers fine-tuned"
+        norm = f"with{'' if self.batch_norm else 'out'} batch norm"
+        if self.kind == "mlp":
+            return f"a {self.depth}×{self.width} MLP {norm}, trained from scratch"
+        depth = f", depth {self.depth}" * (self.depth > 1)
+        return f"a small CNN (width {self.width}{depth}) {norm}, trained from scratch"
+
+    def build(self, shape: Shape, classes: int, weights: bool = True) -> nn.Module:
+        """A new network, initialized from torch's generator. Without `weights`, nothing is downloaded."""
+        if self.pretrained:
+            make = pretrained.head_only if self.finetune == "head" else pretrained.classifier
+            return make(self.name, classes, self.dropout, weights)
         network = SmallCNN if self.kind == "cnn" else MLP
         with torch.device("meta"):
             count = sum(parameter.numel() for parameter in network(shape, classes, self).parameters())

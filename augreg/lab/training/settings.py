@@ -7,8 +7,9 @@ from typing import Literal
 
 from augreg.core.checks import choice, integer, number
 
-_WARM_UP = 0.2  # share of a one-cycle schedule in which the rate rises
+_WARM_UP = 0.2  # fraction of a one-cycle schedule in which the rate rises
 _CHECKS = 6
+SHORT_RUN = 256  # steps
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 15, 480, 1500  # where no number of steps is given
 
 
@@ -84,6 +85,15 @@ class Training:
             return self.peak_rate
         done = (step - 0.5) / self.length
         return self.peak_rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+
+    def decay_for(self, shrinkage: float) -> float:
+        """The weight decay that alone would divide the weights by e^`shrinkage` over the run, as a round number.
+
+        One shrinkage has much the same effect for any optimizer, rate and length.
+        """
+        mean_rate = self.peak_rate if self.schedule == "constant" else self.peak_rate / 2
+        gain = 1 / (1 - self.momentum) if self.optimizer == "sgd" else 1
+        return min(float(f"{shrinkage / (max(self.length, SHORT_RUN) * mean_rate * gain):.1g}"), 1e6)
 
     def unregularized(self) -> Training:
         kept = (

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-import torch
+from torch import nn
 
-from augreg.data.datasets.sources import load_data
 from augreg.io import config
 from augreg.io.files import atomic_write, prepare_folder
 from augreg.lab import devices, outputs
 from augreg.lab.report import COLORS, new_figure, plot_style
 from augreg.lab.training import defaults, experiment
 from augreg.lab.training.checkpoint import save_checkpoint
+from augreg.lab.training.choice import ModelChoice
 from augreg.lab.training.experiment import Record
-from augreg.lab.training.recipe import Recipe
+from augreg.lab.training.inputs import open_splits
+from augreg.lab.training.run_config import RunConfig
 from augreg.lab.training.sizing import input_shape, prepare
-from augreg.lab.training.splits import Splits, make_splits
+from augreg.lab.training.splits import Splits
 from augreg.lab.training.trainer import Run
 
 FILES = ("metrics.json", "checkpoint.pt", "curves.png", "config.yaml")
@@ -30,6 +30,8 @@ def run_training(
     config_path: Path | None,
     out: Path,
     *,
+    model: str | None,
+    finetune: str | None,
     seed: int | None,
     steps: int | None,
     train_size: int | None,
@@ -39,54 +41,59 @@ def run_training(
     say: Callable[[str], None],
 ) -> Record | None:
     """The contents of metrics.json. Under torchrun only the first process writes, and the others get None."""
-    recipe = Recipe.from_config(config.read(config_path)) if config_path else Recipe()
-    seed = (recipe.pipeline.seed or 0) if seed is None else seed
     with ExitStack() as stack:
         place = stack.enter_context(devices.process_group(device))
+        choice = ModelChoice(model, finetune, place)
+        settings = choice.read(config.read(config_path) if config_path else {})
+        seed = (settings.pipeline.seed or 0) if seed is None else seed
         leads = devices.rank() == 0
         if leads:
             stack.enter_context(outputs.claimed(out))
         if not overwrite:
             outputs.refuse_existing(out, FILES)
-        splits, (recipe,) = prepare(make_splits(load_data(data, skip_broken), train_size), [recipe])
-        look = defaults.Appearance.of(splits, recipe)
+        opened = open_splits(data, train_size, skip_broken)
+        splits, (settings,) = prepare(opened.splits, [settings])
+        look = defaults.Appearance.of(splits, settings)
+        settings = settings.with_pipeline(seed=seed).with_length(steps, len(splits.train))
+        settings = settings.with_training(learning_rate=choice.rates(settings, look.energy)[0])
         if config_path is None:
-            recipe = defaults.with_everything(recipe, look)
-        recipe = recipe.with_pipeline(seed=seed).with_length(steps, len(splits.train))
-        experiment.rehearse(recipe, splits)
+            settings = defaults.for_one_run(settings, look)
+        experiment.rehearse(settings, splits)
+        size = experiment.weight_bytes(experiment.try_model(settings, splits))
         if leads:
-            prepare_folder(out, experiment.weight_bytes(recipe, splits))
-            _warn_if_inside(out, data)
-            say("\n".join([splits.describe() + ".", *splits.notes]))
-        run = experiment.fit(recipe, splits, seed, place, progress=True)
-        return _save(run, recipe, splits, place, look.test_noise, out) if leads else None
+            prepare_folder(out, size)
+            opened.warn_of_untested_classes()
+            plan = f"Training {settings.model.describe()}: {splits.describe()}."
+            say("\n".join([opened.description, *splits.notes, plan]))
+        trial = experiment.on_splits(settings, splits, seed, place, look.test_noise, progress=leads)
+        run = trial.fit(seed, place, progress=True)
+        if not leads:
+            return None
+        metrics: Record = {
+            "seed": seed,
+            "images": splits.counts(),
+            "test_noise": look.test_noise,
+            "test_error": None,
+        }
+        metrics |= trial.training_record(run, place)
+        if not run.diverged:
+            metrics |= trial.test_record(run.model, place, look.test_noise)
+        metrics = {key: value for key, value in metrics.items() if key not in experiment.PER_IMAGE}
+        _save(run, experiment.whole_model(settings, run.model), metrics, settings, splits, out)
+        return metrics
 
 
-def _warn_if_inside(out: Path, data: Path | None) -> None:
-    if data is not None and out.resolve().is_relative_to(data.resolve()):
-        warnings.warn(f"{out} is inside {data}, where a later run may take curves.png for data", stacklevel=2)
-
-
-def _save(run: Run, recipe: Recipe, splits: Splits, device: torch.device, noise: float, out: Path) -> Record:
-    metrics = {
-        "seed": recipe.pipeline.seed,
-        "images": splits.counts(),
-        "test_noise": noise,
-        "test_error": None,
-    }
-    metrics |= experiment.training_record(run)
-    if not run.diverged:
-        metrics |= experiment.final_record(run.model, recipe, splits, device, noise)
-        metrics.pop("predictions", None)
+def _save(
+    run: Run, model: nn.Module, metrics: Record, settings: RunConfig, splits: Splits, out: Path
+) -> None:
     # metrics.json goes first and comes last, so where it exists, the other files belong to it.
     for name in FILES[:3]:
         (out / name).unlink(missing_ok=True)
-    config.write(out / "config.yaml", recipe.to_config())
+    config.write(out / "config.yaml", settings.to_config())
     if not metrics["diverged"]:
-        save_checkpoint(out / "checkpoint.pt", run.model, recipe, input_shape(splits, recipe), splits.classes)
+        save_checkpoint(out / "checkpoint.pt", model, settings, input_shape(splits, settings), splits.classes)
     _plot_curves(run, out / "curves.png")
     outputs.write_json(out / "metrics.json", metrics)
-    return metrics
 
 
 @plot_style()

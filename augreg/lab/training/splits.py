@@ -3,31 +3,57 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from torch.utils.data import ConcatDataset, Dataset
 
 from augreg.data.datasets.arrays import ArrayDataset
-from augreg.data.datasets.sources import Data
+from augreg.data.datasets.image_files import ImageFiles
+from augreg.data.datasets.layout import listed
 
-_TEST_SHARE, _MOST_TEST = 0.2, 10_000
-_VAL_SHARE, _MOST_VAL = 0.15, 2_000
+_TEST_FRACTION, _MOST_TEST = 0.2, 10_000
+_VAL_FRACTION, _MOST_VAL = 0.15, 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Selection(Dataset[tuple[np.ndarray, int]]):
+    """Some images of any source of (channels-last pixels, label), which are read when they are asked for."""
+
+    source: Sequence[tuple[np.ndarray, int]] | Dataset[Any]
+    indexes: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.indexes)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
+        return self.source[int(self.indexes[index])][0], int(self.labels[index])
+
+
+Split = ArrayDataset | ImageFiles | Selection
 
 
 @dataclass(frozen=True)
 class Splits:
-    """Data sets with `.labels`, and sentences that tell the user how they were made."""
+    """`notes` tell the user how the splits were made, and `given` names those that the data came with."""
 
-    train: Any
-    val: Any | None
-    test: Any | None
+    train: Split
+    val: Split | None
+    test: Split
     classes: list[str]
     notes: tuple[str, ...] = ()
+    given: tuple[str, ...] = ("train", "val", "test")
 
-    def present(self) -> dict[str, Any]:
+    def present(self) -> dict[str, Split]:
         named = {"train": self.train, "val": self.val, "test": self.test}
         return {name: split for name, split in named.items() if split is not None}
+
+    def with_each(self, change: Callable[[Split], Split]) -> Splits:
+        val = None if self.val is None else change(self.val)
+        return replace(self, train=change(self.train), val=val, test=change(self.test))
 
     def counts(self) -> dict[str, int]:
         return dict.fromkeys(("train", "val", "test"), 0) | {k: len(v) for k, v in self.present().items()}
@@ -37,18 +63,29 @@ class Splits:
             f" in {len(self.classes):,} classes"
         )
 
+    def untested(self) -> list[str]:
+        """A warning, if the test set lacks some of the classes that are trained on."""
+        missing = [repr(self.classes[label]) for label in np.setdiff1d(self.train.labels, self.test.labels)]
+        if not missing:
+            return []
+        verb, them = ("is", "it") if len(missing) == 1 else ("are", "them")
+        return [
+            f"{len(missing):,} of the {len(self.classes):,} classes {verb} missing from the test set "
+            f"({listed(missing)}), so the test error says nothing about {them}."
+        ]
 
-def make_splits(data: Data, train_size: int | None = None) -> Splits:
+
+def make_splits(given: Mapping[str, Split], classes: Sequence[str], train_size: int | None = None) -> Splits:
     """Missing splits come from the training images, class by class, and are the same for every seed."""
-    labels = data.train.labels
+    labels = given["train"].labels
     present = len(np.unique(labels))
     if present < 2:
         raise ValueError(
-            f"all training images are of the class {data.classes[labels[0]]!r}, and a classifier needs two "
+            f"all training images are of the class {classes[labels[0]]!r}, and a classifier needs two "
             "classes or more. Give a folder with one subfolder per class"
         )
-    pool, spare = _stratified_order(labels), len(labels) - present
-    val, test, notes = data.val, data.test, []
+    pool, spare = stratified_order(labels), len(labels) - present
+    val, test, notes = given.get("val"), given.get("test"), []
     if test is None and val is not None:
         val, test = None, val
         notes.append("There is no test split, so the validation split serves as one.")
@@ -57,8 +94,8 @@ def make_splits(data: Data, train_size: int | None = None) -> Splits:
             raise ValueError(
                 "each class has one image, so none is left to test on. Add images, or a test split"
             )
-        count = _share(len(pool), _TEST_SHARE, _MOST_TEST, present, spare)
-        pool, test = _hold_out(data.train, pool, count)
+        count = _held_out_count(len(pool), _TEST_FRACTION, _MOST_TEST, present, spare)
+        pool, test = _hold_out(given["train"], pool, count)
         notes.append(f"There is no test split, so {len(test):,} images were held out as one.")
     if train_size is not None and not present <= train_size <= len(pool):
         raise ValueError(
@@ -67,43 +104,53 @@ def make_splits(data: Data, train_size: int | None = None) -> Splits:
         )
     if val is None:
         if train_size is None:
-            count = _share(len(pool), _VAL_SHARE, _MOST_VAL, present, len(pool) - present)
+            count = _held_out_count(len(pool), _VAL_FRACTION, _MOST_VAL, present, len(pool) - present)
         else:
             count = min(len(pool) - train_size, _MOST_VAL)
         if count:
-            pool, val = _hold_out(data.train, pool, count)
-    train = subset(data.train, pool[_stratified_order(labels[pool])][:train_size])
-    return Splits(train, val, test, list(data.classes), tuple(notes))
+            pool, val = _hold_out(given["train"], pool, count)
+    train = subset(given["train"], pool[stratified_order(labels[pool])][:train_size])
+    return Splits(train, val, test, list(classes), tuple(notes), tuple(given))
 
 
-def subset(dataset: Any, indexes: np.ndarray) -> Any:
+def subset(dataset: Split, indexes: np.ndarray) -> Split:
     indexes = np.sort(indexes)
     if isinstance(dataset, ArrayDataset):
         return ArrayDataset(dataset.images[indexes], dataset.labels[indexes], dataset.classes)
+    if isinstance(dataset, Selection):
+        return Selection(dataset.source, dataset.indexes[indexes], dataset.labels[indexes])
     part = copy.copy(dataset)
-    part.labels = dataset.labels[indexes]
-    for name in ("paths", "images"):
-        if hasattr(dataset, name):
-            setattr(part, name, [getattr(dataset, name)[index] for index in indexes])
+    part.labels, part.paths = dataset.labels[indexes], [dataset.paths[index] for index in indexes]
     return part
 
 
-def sample(dataset: Any, count: int) -> Any:
+def joined(parts: Sequence[Split]) -> Split:
+    """The parts one after the other."""
+    if len(parts) == 1:
+        return parts[0]
+    labels = np.concatenate([part.labels for part in parts])
+    arrays = [part for part in parts if isinstance(part, ArrayDataset)]
+    if len(arrays) == len(parts) and len({(one.images.shape[1:], one.images.dtype) for one in arrays}) == 1:
+        return ArrayDataset(np.concatenate([one.images for one in arrays]), labels, arrays[0].classes)
+    return Selection(ConcatDataset(parts), np.arange(len(labels)), labels)
+
+
+def sample(dataset: Split, count: int) -> Split:
     """At most `count` images, always the same, in the classes' proportions."""
-    return subset(dataset, _stratified_order(dataset.labels)[:count])
+    return subset(dataset, stratified_order(dataset.labels)[:count])
 
 
-def _share(size: int, share: float, most: int, classes: int, spare: int) -> int:
+def _held_out_count(size: int, fraction: float, most: int, classes: int, spare: int) -> int:
     """An image of each class if that leaves half, and never the last training image of a class."""
-    return min(max(min(round(share * size), most), min(classes, size // 2), 1), spare)
+    return min(max(min(round(fraction * size), most), min(classes, size // 2), 1), spare)
 
 
-def _hold_out(dataset: Any, pool: np.ndarray, count: int) -> tuple[np.ndarray, Any]:
-    order = pool[_stratified_order(dataset.labels[pool])]
+def _hold_out(dataset: Split, pool: np.ndarray, count: int) -> tuple[np.ndarray, Split]:
+    order = pool[stratified_order(dataset.labels[pool])]
     return order[:-count], subset(dataset, order[-count:])
 
 
-def _stratified_order(labels: np.ndarray) -> np.ndarray:
+def stratified_order(labels: np.ndarray) -> np.ndarray:
     """A shuffle in which both ends have the classes' proportions, and which starts with one of each."""
     shuffled = np.random.RandomState(0).permutation(len(labels))  # the legacy stream never changes
     grouped = shuffled[np.argsort(labels[shuffled], kind="stable")]

@@ -7,20 +7,23 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import nn
-from torch.utils.data import ConcatDataset
+from torch.utils.data import Dataset
 
 from augreg.core.checks import integer
 from augreg.lab import devices
 from augreg.lab.progress import progress_bar
-from augreg.lab.training.descent import Descent, endless_batches
-from augreg.lab.training.metrics import evaluate
+from augreg.lab.training.descent import Descent
+from augreg.lab.training.feeds import Feed, ImageFeed
+from augreg.lab.training.metrics import Scores
 from augreg.lab.training.settings import Training
 from augreg.pipeline import Pipeline
 from augreg.regularize import EarlyStopping
+
+D = TypeVar("D")
 
 _BLOW_UP = 10  # times the first batch's loss
 _LOWEST_REFIT_RATE = 0.05  # of the peak; a schedule's own last rates are too small to learn from
@@ -47,12 +50,16 @@ class Run:
     best_step: int | None = None
     refit_steps: int = 0
     seconds: float = 0.0
+    val_scores: Scores | None = field(default=None, repr=False)
+    watched: list[tuple[float, float]] = field(
+        default_factory=list, repr=False
+    )  # loss and error at each check
 
 
 def train(
     model_factory: Callable[[], nn.Module],
-    train_set: Any,
-    val_set: Any = None,
+    train_set: Dataset[Any],
+    val_set: Dataset[Any] | None = None,
     *,
     pipeline: Pipeline | None = None,
     training: Training | None = None,
@@ -70,47 +77,53 @@ def train(
             "model_factory must make a new model, so that a seed decides it. Pass lambda: MyNet()"
         )
     for name, dataset in (("train_set", train_set), ("val_set", val_set)):
-        if dataset is not None and not len(dataset):
+        if dataset is not None and not len(dataset):  # type: ignore[arg-type]
             raise ValueError(f"{name} is empty")
-    training = (training or Training()).sized(len(train_set))
+    training = (training or Training()).sized(len(train_set))  # type: ignore[arg-type]
     if training.patience and val_set is None:
         raise ValueError("early stopping needs validation images. Provide some, or leave out the patience")
-    trainer = _Trainer(
-        model_factory,
-        val_set,
-        Pipeline([], seed=0) if pipeline is None else pipeline,
-        training,
-        integer("seed", seed, 0, 2**33),
-        devices.checked_device(device),
-        progress and devices.rank() == 0,
-    )
-    start = time.perf_counter()
-    with devices.seeded(trainer.seed, trainer.device):
-        run = trainer.fit(train_set)
-        if training.refit and not run.diverged:
-            trainer.refit(run, train_set)
-    run.model.eval()
-    run.seconds = time.perf_counter() - start
-    return run
+    feed = ImageFeed(Pipeline([], seed=0) if pipeline is None else pipeline, training.workers)
+    seed, place = integer("seed", seed, 0, 2**33), devices.checked_device(device)
+    return Trainer(model_factory, feed, val_set, training, seed, place, progress).run(train_set)
 
 
 @dataclass
-class _Trainer:
+class Trainer(Generic[D]):
+    """`feed` turns data sets of type D into batches and scores. `watched` is scored at each check too."""
+
     model_factory: Callable[[], nn.Module]
-    val_set: Any
-    pipeline: Pipeline
+    feed: Feed[D]
+    val_set: D | None
     training: Training
     seed: int
     device: torch.device
-    progress: bool
+    progress: bool = False
+    watched: D | None = None
+    _latest: Scores | None = None
 
-    def fit(self, train_set: Any) -> Run:
+    def run(self, train_set: D) -> Run:
+        start = time.perf_counter()
+        with devices.seeded(self.seed, self.device):
+            run = self.fit(train_set)
+            if self.training.refit and self.val_set is not None and not run.diverged:
+                self.refit(run, train_set, self.feed.joined(train_set, self.val_set))
+        run.model.eval()
+        run.seconds = time.perf_counter() - start
+        return run
+
+    def fit(self, train_set: D) -> Run:
         run, training = Run(self.new_model()), self.training
         stopper = EarlyStopping(run.model, training.patience) if training.patience else None
         with closing(self.descend(run, train_set, training.length, training.rate, "Training")) as checks:
             for check in checks:
                 run.curve.append(check)
-                if stopper and check.val_error is not None and stopper.update(check.val_error, check.step):
+                scores = self._latest
+                if self.watched is not None:
+                    run.watched.append(self.measure(run.model, self.watched))
+                stop = stopper and check.val_error is not None and stopper.update(check.val_error, check.step)
+                if not stopper or stopper.best_step == check.step:
+                    run.val_scores = scores
+                if stop:
                     break
         if run.diverged:
             return run
@@ -122,10 +135,9 @@ class _Trainer:
         run.val_error, run.val_loss = kept.val_error, kept.val_loss
         return run
 
-    def refit(self, run: Run, train_set: Any) -> None:
+    def refit(self, run: Run, train_set: D, everything: D) -> None:
         """Train on the validation images too, now that they have chosen the number of steps."""
         training, best_step = self.training, run.best_step or 0
-        everything: Any = ConcatDataset([train_set, self.val_set])
         if training.refit == "restart":
             run.model, goal = self.new_model(), -math.inf
             checks = self.descend(run, everything, best_step, training.rate, "Refitting")
@@ -141,16 +153,17 @@ class _Trainer:
                     break
 
     def descend(
-        self, run: Run, dataset: Any, steps: int, rate: Callable[[int], float], title: str
+        self, run: Run, dataset: D, steps: int, rate: Callable[[int], float], title: str
     ) -> Generator[Check, None, None]:
         """Train `run.model`, yield a check now and then, and keep `run.diverged` up to date.
 
         A run has diverged if its loss is not finite, or blew up and is no better than a guess since.
         """
         descent = Descent(run.model.train(), self.training, self.device)
-        batches = endless_batches(dataset, self.pipeline, self.training, self.seed, self.device)
+        batches = self.feed.batches(dataset, self.training.batch_size, self.seed, self.device)
         losses, highest, guess = [], 0.0, None
-        with progress_bar(title, steps, "step", self.progress) as bar, closing(batches):
+        shown = self.progress and devices.rank() == 0
+        with progress_bar(title, steps, "step", shown) as bar, closing(batches):
             for step in range(1, steps + 1):
                 losses.append(descent.step(*next(batches), rate(step)))
                 bar.update()
@@ -167,8 +180,8 @@ class _Trainer:
                 run.diverged = not finite or (highest > _BLOW_UP * guess and train_loss > 0.9 * guess)
                 if not finite:
                     return
-                shown = "" if val_error is None else f", validation error {val_error:.1%}"
-                bar.set_postfix_str(f"loss {train_loss:.3g}{shown}", refresh=False)
+                status = "" if val_error is None else f", validation error {val_error:.1%}"
+                bar.set_postfix_str(f"loss {train_loss:.3g}{status}", refresh=False)
                 yield Check(step, train_loss, val_loss, val_error)
 
     def new_model(self) -> nn.Module:
@@ -180,8 +193,8 @@ class _Trainer:
             torch.manual_seed(self.seed + 1_000_003 * devices.rank())
         return model
 
-    def measure(self, model: nn.Module, dataset: Any) -> tuple[float, float]:
-        scores = evaluate(model, dataset, self.pipeline, self.device, workers=self.training.workers)
+    def measure(self, model: nn.Module, dataset: D) -> tuple[float, float]:
+        scores = self._latest = self.feed.scores(model, dataset, self.device)
         loss, error = devices.agreed((scores.loss, scores.error))
         return loss, error
 

@@ -1,13 +1,13 @@
 from pathlib import Path
 
 import pytest
+from augreg.lab.training.recipe import Recipe
 
 import augreg as ar
 from augreg.io import config
 from augreg.lab.studies.default_arms import with_default_arms
 from augreg.lab.studies.design import read_design
 from augreg.lab.training.defaults import Appearance
-from augreg.lab.training.recipe import Recipe
 
 SAMPLES = Path(__file__).parents[3] / "samples"
 LOOK = Appearance(28, 28, 0.3, 0.0)

@@ -1,4 +1,4 @@
-"""A recipe: a pipeline file with the sections `model:` and `training:`."""
+"""The config of one run: a pipeline file with the sections `model:` and `training:`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from augreg.io import config
 from augreg.lab.training.models import ModelSpec
 from augreg.lab.training.settings import Training
 from augreg.pipeline import Pipeline
-from augreg.steps import Normalize
+from augreg.steps import Normalize, Orient
+from augreg.steps.base import Step
+from augreg.steps.choices import eval_forms
 
 SECTIONS = ("model", "training")
 KEYS = (*(item.name for item in fields(PipelineSpec)), *SECTIONS)
@@ -39,13 +41,13 @@ def check_keys(mapping: dict[str, Any], allowed: Iterable[str], what: str) -> No
 
 
 @dataclass(frozen=True)
-class Recipe:
+class RunConfig:
     pipeline: PipelineSpec = field(default_factory=PipelineSpec)
     model: ModelSpec = field(default_factory=ModelSpec)
     training: Training = field(default_factory=Training)
 
     @classmethod
-    def from_config(cls, mapping: dict[str, Any]) -> Recipe:
+    def from_config(cls, mapping: dict[str, Any]) -> RunConfig:
         check_keys(mapping, KEYS, "a training config")
         if isinstance(steps := mapping.get("steps"), str) and steps.isdigit():
             raise config.error(
@@ -63,34 +65,52 @@ class Recipe:
 
     def to_config(self) -> dict[str, Any]:
         """Everything that is switched on. The rest is left out, to keep the file short."""
-        training = {
-            key: value for key, value in config.plain(self.training).items() if value or key == "momentum"
-        }
+        pipeline = {key: value for key, value in config.plain(self.pipeline).items() if value is not None}
+        if self.model.pretrained:
+            pipeline["interpolation"] = self.pipeline.interpolation
+        training = {k: v for k, v in config.plain(self.training).items() if v or k == "momentum"}
         return {
-            **{key: value for key, value in config.plain(self.pipeline).items() if value is not None},
-            "model": {
-                key: value for key, value in config.plain(self.model).items() if value or key == "batch_norm"
-            },
+            **pipeline,
+            "model": self.model.settings(),
             "training": {**training, "learning_rate": self.training.peak_rate},
         }
 
     def make_pipeline(self, classes: Sequence[str], seed: int) -> Pipeline:
         return Pipeline.from_spec(self.pipeline, classes=classes, seed=seed)
 
-    def with_pipeline(self, **changes: Any) -> Recipe:
+    @property
+    def preprocessing(self) -> tuple[Step, ...]:
+        """The steps that evaluation runs."""
+        spec = self.pipeline
+        return tuple(eval_forms(spec.steps) if spec.eval_steps is None else spec.eval_steps)
+
+    def with_pipeline(self, **changes: Any) -> RunConfig:
         return replace(self, pipeline=replace(self.pipeline, **changes))
 
-    def with_training(self, **changes: Any) -> Recipe:
+    def with_training(self, **changes: Any) -> RunConfig:
         return replace(self, training=replace(self.training, **changes))
 
-    def with_length(self, steps: int | None, images: int) -> Recipe:
-        """`steps` if given, or else the recipe's own number, or else one that suits `images` images."""
+    def with_length(self, steps: int | None, images: int) -> RunConfig:
+        """`steps` if given, or else the config's own number, or else one that suits `images` images."""
         return replace(
             self, training=replace(self.training, steps=steps or self.training.steps).sized(images)
         )
 
-    def with_steps(self, steps: Sequence[Any]) -> Recipe:
-        """More steps after the recipe's own, but before its Normalize, where pixels are still in 0..1."""
+    def with_first_steps(self, steps: Sequence[Step]) -> RunConfig:
+        """More steps at the start of both training and evaluation, though after an Orient."""
+
+        def extended(own: Sequence[Step]) -> tuple[Step, ...]:
+            at = int(bool(own) and isinstance(own[0], Orient))
+            return (*own[:at], *steps, *own[at:])
+
+        evaluation = self.pipeline.eval_steps
+        return self.with_pipeline(
+            steps=extended(self.pipeline.steps),
+            eval_steps=None if evaluation is None else extended(evaluation),
+        )
+
+    def with_steps(self, steps: Sequence[Step]) -> RunConfig:
+        """More steps after the config's own, but before its Normalize, where pixels are still in 0..1."""
         own = self.pipeline.steps
         at = next((at for at, step in enumerate(own) if isinstance(step, Normalize)), len(own))
         return self.with_pipeline(steps=(*own[:at], *steps, *own[at:]))

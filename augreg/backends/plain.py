@@ -1,39 +1,69 @@
-"""Run an operation's own torch code, which works on every back end and device."""
+"""Copy small arrays to a device, and run an operation's own torch code, which works on every back end."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from augreg.ops.stages import Effect
 
+_ALIGNMENT = 16  # bytes; Triton compiles another kernel for a pointer that is aligned to less
+_DTYPES = {
+    np.dtype(name): getattr(torch, name)
+    for name in ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+}
 
-def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+
+def upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
     """Put an array on a device without waiting for the work that is queued there."""
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    return upload_all([array], device)[0]
+
+
+def upload_all(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[torch.Tensor]:
+    """Contiguous copies of the arrays, made in one transfer.
+
+    Only CUDA copies asynchronously, from pinned memory, which torch does not hand out again until the copy is done.
+    """
+    starts, end = [], 0
+    for array in arrays:
+        starts.append(end)
+        end += -(-array.nbytes // _ALIGNMENT) * _ALIGNMENT
+    pinned = device.type == "cuda"
+    staged = torch.empty(max(end, _ALIGNMENT), dtype=torch.uint8, device="cpu", pin_memory=pinned)
+    memory = staged.numpy()
+    for array, start in zip(arrays, starts, strict=True):
+        np.ndarray(array.shape, array.dtype, memory.data, start)[...] = array
+    there = staged.to(device, non_blocking=pinned)
+    return [
+        there[start : start + array.nbytes].view(_DTYPES[array.dtype]).view(array.shape)
+        for array, start in zip(arrays, starts, strict=True)
+    ]
 
 
 def apply_effect(effect: Effect, images: torch.Tensor, frames: int = 1) -> None:
     """In place, on (N · frames, C, H, W) float32 `images`. Samples that are not on are never computed."""
-    samples, chosen = images.unflatten(0, (-1, frames)), None
+    samples, rows = images.unflatten(0, (-1, frames)), []
     if effect.on is not None and not effect.on.all():
-        if not len(rows := np.flatnonzero(effect.on)):
+        rows = [np.flatnonzero(effect.on)]
+        if not len(rows[0]):
             return
-        effect, chosen = effect.take(rows), upload(rows, images.device)
+        effect = effect.take(rows[0])
+    arrays = [*(np.atleast_1d(value).astype(np.float32) for value in effect.parameters.values()), *rows]
+    tensors = [*map(torch.from_numpy, arrays)] if images.is_cpu else upload_all(arrays, images.device)
+    chosen = tensors.pop() if rows else None
     given = samples if chosen is None else samples[chosen]
     parameters = {}
-    for name, value in effect.parameters.items():
-        array = np.atleast_1d(value).astype(np.float32)
-        tensor = upload(array, images.device).expand(len(given), *array.shape[1:])
+    for name, tensor in zip(effect.parameters, tensors, strict=True):
+        tensor = tensor.expand(len(given), *tensor.shape[1:])
         parameters[name] = tensor if name in effect.operation.arrays else tensor.view(-1, 1, 1, 1, 1)
     with torch.no_grad():
         result = effect.operation.apply(given, **parameters)
     if chosen is not None:
-        samples[chosen] = result
+        samples[chosen] = result.to(samples.dtype)
     elif result is not samples:  # a user's code may return a view of its input
-        samples.copy_(
-            result.clone()
-            if result.untyped_storage().data_ptr() == samples.untyped_storage().data_ptr()
-            else result
-        )
+        shares_memory = result.untyped_storage().data_ptr() == samples.untyped_storage().data_ptr()
+        samples.copy_(result.clone() if shares_memory else result)

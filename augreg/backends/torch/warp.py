@@ -1,4 +1,7 @@
-"""A warp as tensor code. Samples are grouped by their path, so that none depends on the rest of its batch."""
+"""A warp as tensor code, by the rules in `sampling`.
+
+Images are (n, T, C, H, W). Samples are grouped by their path, so that none depends on the rest of its batch.
+"""
 
 from __future__ import annotations
 
@@ -10,102 +13,120 @@ import torch
 from torch import Tensor
 
 from augreg.backends import sampling
-from augreg.backends.plain import upload
+from augreg.backends.plain import upload_all
 from augreg.backends.sampling import LoweredWarp
+from augreg.backends.torch import nearest
 from augreg.ops.stages import CONSTANT, REFLECT, SHARP
 
 WHITE = {torch.uint8: 255.0, torch.uint16: 65535.0}
 
 
-def render(warp: LoweredWarp, images: Tensor, out: Tensor) -> None:
-    white = torch.full(
-        (), WHITE.get(images.dtype, 1.0), device=out.device
-    )  # a Python divisor would be inverted
+def render(warp: LoweredWarp, images: Tensor, out: Tensor, integers: bool) -> None:
+    """`integers` says that the pipeline's input holds them, so that bicubic is clamped."""
+    whites = np.array(
+        [WHITE.get(images.dtype, 1.0)], np.float32
+    )  # torch would invert a Python divisor, and round
     images = images if images.dtype == torch.uint8 else images.float()
+    if warp.interpolation == "nearest":
+        white, fill = upload_all([whites, warp.fill[:, None, None]], out.device)
+        index, inside = nearest.source_pixels([warp], np.array([images.shape[3:]]), out.device)
+        torch.where(
+            inside[:, None, None], _read(images.flatten(3), index[:, None, None]) / white, fill, out=out
+        )
+        return
     paths = warp.geometry[:, [sampling.PATH, sampling.BORDER]]
     for path, border in np.unique(paths, axis=0):
         rows = np.flatnonzero((paths == (path, border)).all(1))
         part = warp.take(rows)
-        chosen = slice(None) if len(rows) == len(paths) else upload(rows, out.device)
-        values, cover = (_separable if path == sampling.RESIZE else _general)(
-            part, images[chosen], *out.shape[2:]
+        white, fill, geometry, waves, indexes = upload_all(
+            [whites, warp.fill[:, None, None], part.geometry, part.waves, rows], out.device
         )
-        out[chosen] = torch.where(
-            cover > 0, values / white * cover + (1 - cover) * float(warp.fill[0]), float(warp.fill[0])
-        )
+        chosen = slice(None) if len(rows) == len(paths) else indexes
+        row = geometry.T[..., None, None, None, None]
+        if path == sampling.RESIZE:
+            values, coverage = _separable(part, row, images[chosen], *out.shape[3:])
+        else:
+            points = nearest.source_points(row, waves[..., None, None, None, None], *_grid(out))
+            values, coverage = _general(part, row, images[chosen], *points)
+        values = values / white
+        if integers and warp.interpolation == "bicubic":
+            values = torch.where(row[sampling.CLAMP] != 0, values.clamp(0, 1), values)
+        out[chosen] = torch.where(coverage > 0, values * coverage + (1 - coverage) * fill, fill)
 
 
-def _bring_inside(u: Tensor, size: int, border: int) -> tuple[Tensor, Tensor]:
-    u = u.nan_to_num(-1.0)
-    cover = (size + 1 - 2 * (u - (size - 1) / 2).abs()).clamp(0, 1)
+def _grid(out: Tensor) -> tuple[Tensor, Tensor]:
+    return nearest.pixel_grid(*out.shape[3:], torch.float32, out.device)
+
+
+def _read(flat: Tensor, index: Tensor) -> Tensor:
+    """The pixels of (n, T, C, H · W) images at (n, 1, 1, H', W') indexes."""
+    return flat.gather(3, index.flatten(3).expand(*flat.shape[:3], -1)).unflatten(3, index.shape[3:])
+
+
+def _bring_inside(u: Tensor, size: int, warp: LoweredWarp) -> tuple[Tensor, Tensor]:
+    """A coordinate inside the source, and the fraction of the output pixel that is not fill."""
+    u, border = u.nan_to_num(-1.0), warp.geometry[0, sampling.BORDER]
+    coverage = (size + 1 - 2 * (u - (size - 1) / 2).abs()).clamp(0, 1)
     inside = u.clamp(-0.5, size - 0.5)
     if border == REFLECT:
         period = max(2 * (size - 1), 1)
         mirrored = (u - period * (u / period + 0.5).floor()).abs()
-        inside = (mirrored + cover * (inside - mirrored)).clamp(-0.5, size - 0.5)
+        inside = (mirrored + coverage * (inside - mirrored)).clamp(-0.5, size - 0.5)
     if border == SHARP:
-        return inside, cover.floor()
-    return inside, cover if border == CONSTANT else torch.ones_like(cover)
+        return inside, coverage.floor()
+    return inside, coverage if border == CONSTANT else torch.ones_like(coverage)
 
 
-def _taps(u: Tensor, radius: Tensor, widest: float, size: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """The index and weight of each tap of a triangle filter around `u`."""
-    count = min(math.ceil(2 * widest), size)
-    start = ((u - radius).floor() + 1).clamp(0, size - count)
-    weights = [(radius - (start + tap - u).abs()).clamp(min=0) for tap in range(count)]
-    whole, first = sum(weights), start.long()
-    return ((first + tap, weight / whole) for tap, weight in enumerate(weights))
+def _triangle(distance: Tensor) -> Tensor:
+    return (1 - distance).clamp(min=0)
 
 
-def _separable(warp: LoweredWarp, images: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
-    row = upload(warp.geometry, images.device).T[..., None, None, None]
-    cover = torch.ones((), device=images.device)
-    for axis, length, scale, offset, radius in (
-        (2, height, 4, 5, sampling.RADIUS_Y),
-        (3, width, 0, 2, sampling.RADIUS_X),
+def _cubic(distance: Tensor) -> Tensor:
+    rest = (2 - distance).clamp(min=0)
+    near = (1.5 * distance - 2.5) * distance * distance + 1
+    return torch.where(distance < 1, near, 0.5 * (1 - distance) * rest * rest)
+
+
+def _taps(
+    u: Tensor, size: int, warp: LoweredWarp, row: Tensor, column: int
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """The index and weight of each tap around `u`. `column` holds the filter's radius."""
+    weigh, reach = (_cubic, 2) if warp.interpolation == "bicubic" else (_triangle, 1)
+    count, radius = min(math.ceil(2 * reach * warp.geometry[:, column].max()), size), row[column]
+    start = ((u - reach * radius).floor() + 1).clamp(0, size - count)
+    weights = [weigh((start + tap - u).abs() / radius) for tap in range(count)]
+    total, first = sum(weights), start.long()
+    return ((first + tap, weight / total) for tap, weight in enumerate(weights))
+
+
+def _separable(
+    warp: LoweredWarp, row: Tensor, images: Tensor, height: int, width: int
+) -> tuple[Tensor, Tensor]:
+    x, y = nearest.pixel_grid(height, width, torch.float32, images.device)
+    coverages = []
+    for axis, u, radius in (
+        (3, y * row[4] + row[5], sampling.RADIUS_Y),
+        (4, x * row[0] + row[2], sampling.RADIUS_X),
     ):
-        outputs = torch.arange(length, device=images.device).view(-1, *[1] * (3 - axis))
-        u, axis_cover = _bring_inside(
-            outputs * row[scale] + row[offset], images.shape[axis], int(warp.geometry[0, sampling.BORDER])
-        )
-        shape = [*images.shape[:axis], length, *images.shape[axis + 1 :]]
-        total = torch.zeros(shape, dtype=torch.float32, device=images.device)
-        for index, weight in _taps(u, row[radius], warp.geometry[:, radius].max(), images.shape[axis]):
+        u, coverage = _bring_inside(u, images.shape[axis], warp)
+        shape = [*images.shape[:axis], u.shape[axis], *images.shape[axis + 1 :]]
+        total = images.new_zeros(shape, dtype=torch.float32)
+        for index, weight in _taps(u, images.shape[axis], warp, row, radius):
             total += images.gather(axis, index.expand(shape)) * weight
-        images, cover = total, cover * axis_cover
-    return images, cover
+        images = total
+        coverages.append(coverage)
+    return images, coverages[0] * coverages[1]
 
 
-def _general(warp: LoweredWarp, images: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
-    count, channels, source_height, source_width = images.shape
-    row = upload(warp.geometry, images.device).T[..., None, None, None]
-    x = x0 = torch.arange(width, dtype=torch.float32, device=images.device)
-    y = y0 = torch.arange(height, dtype=torch.float32, device=images.device)[:, None]
-    if warp.waves.size:
-        for kx, ky, phase, ax, ay in upload(warp.waves, images.device).permute(1, 2, 0)[
-            ..., None, None, None
-        ]:
-            wave = torch.cos(2 * math.pi * (x0 * kx + (y0 * ky + phase)).frac())
-            x, y = x + wave * ax, y + wave * ay
-    depth = (x * row[6] + (y * row[7] + row[8])).clamp(min=1e-6)
-    u, cover_x = _bring_inside(
-        (x * row[0] + (y * row[1] + row[2])) / depth, source_width, int(warp.geometry[0, sampling.BORDER])
-    )
-    v, cover_y = _bring_inside(
-        (x * row[3] + (y * row[4] + row[5])) / depth, source_height, int(warp.geometry[0, sampling.BORDER])
-    )
-    flat = images.flatten(2)
-
-    def read(line: Tensor, column: Tensor) -> Tensor:
-        index = (line * source_width + column).flatten(2).expand(-1, channels, -1)
-        return flat.gather(2, index).view(count, channels, height, width)
-
+def _general(warp: LoweredWarp, row: Tensor, images: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    height, width = images.shape[3:]
+    (u, coverage_x), (v, coverage_y) = _bring_inside(u, width, warp), _bring_inside(v, height, warp)
+    flat, coverage = images.flatten(3), coverage_x * coverage_y
     if warp.geometry[0, sampling.PATH] == sampling.COPY:
-        return read(v.long(), u.long()), cover_x * cover_y
-    widest = warp.geometry.max(0)
-    across = list(_taps(u, row[sampling.RADIUS_X], widest[sampling.RADIUS_X], source_width))
-    total = torch.zeros((count, channels, height, width), dtype=torch.float32, device=images.device)
-    for line, weight_y in _taps(v, row[sampling.RADIUS_Y], widest[sampling.RADIUS_Y], source_height):
+        return _read(flat, v.long() * width + u.long()), coverage
+    across = list(_taps(u, width, warp, row, sampling.RADIUS_X))
+    total = u.new_zeros((*images.shape[:3], *u.shape[3:]))
+    for line, weight_y in _taps(v, height, warp, row, sampling.RADIUS_Y):
         for column, weight_x in across:
-            total += read(line, column) * (weight_y * weight_x)
-    return total, cover_x * cover_y
+            total += _read(flat, line * width + column) * (weight_y * weight_x)
+    return total, coverage

@@ -31,6 +31,9 @@ orienting = st.one_of(
     st.builds(ar.Flip, axes, chances),
     st.builds(ar.Shear, st.just(35), axis=axes),
     st.sampled_from([ar.Rotate90(), ar.Tilt(30), ar.TrivialAugment(), ar.RandAugment(2, 25)]),
+    st.sampled_from(
+        [ar.RandAugment.from_timm("rand-m9-mstd0.5-inc1"), ar.RandAugment.from_timm("rand-m10-p1")]
+    ),
 )
 placing = st.sampled_from(
     [
@@ -47,7 +50,7 @@ def axes_seen(steps, labels, **options):
 
     The same draws act on a ramp along x and a ramp along y. The source's x axis is the direction in which the
     second ramp stays level and the first rises, whatever rising tone curve comes between. Pixels that show no
-    smooth ramp are NaN, and so are samples that were solarized or posterized, which a flat image gives away.
+    smooth ramp are NaN, and so are samples that were solarized or posterized, which flat images give away.
     """
 
     def run(image, fill):
@@ -72,7 +75,8 @@ def axes_seen(steps, labels, **options):
     seen = np.array([[yy, -xy], [-yx, xx]]) * np.where(np.abs(sine) > 0.05, np.sign(sine), np.nan)
     levels = flat.min((1, 2)) * 255
     quantized = (np.abs(levels - levels.round()) < 1e-3) & ("Augment" in repr(steps))
-    seen[:, :, (levels < 80) | quantized] = np.nan
+    inverted = (run(np.full_like(down, TOP - 0.02), TOP - 0.02)[0] > flat + 1e-4).any((1, 2))
+    seen[:, :, (levels < 80) | quantized | inverted] = np.nan
     return np.moveaxis(seen, 2, 0), targets
 
 

@@ -41,6 +41,7 @@ def crops(size):
     return st.one_of(
         st.sampled_from([ar.Resize(size), ar.CenterCrop(size), ar.Letterbox(size)]),
         st.builds(ar.RandomCrop, st.just(size), st.sampled_from([20, (30, 20, 10, 25)]), p=chances),
+        st.just(ar.RandomCrop(size, pad_if_needed=True)),
         st.builds(ar.RandomResizedCrop, st.just(size), ratio=st.just((aspect / 2, aspect * 2)), p=chances),
     )
 
@@ -48,7 +49,8 @@ def crops(size):
 any_channels = st.one_of(
     st.builds(ar.GaussianNoise, st.just((0, 0.2)), p=chances),
     st.builds(ar.SaltAndPepper, st.just(0.2), p=chances),
-    st.builds(ar.Erase, value=st.just(0.5), p=chances),
+    st.builds(ar.Erase, value=st.sampled_from([0.5, -1, "random"]), p=chances, count=st.integers(1, 3)),
+    st.sampled_from([ar.SpeckleNoise(0.2), ar.PoissonNoise((3, 30)), ar.ChannelGain(0.4), ar.MotionBlur()]),
     st.builds(ar.Mask, st.sampled_from(["time", "frequency"]), st.just(6), st.integers(1, 2)),
     st.builds(ar.Blur, st.sampled_from([(0.1, 2), 5]), p=chances),
     st.builds(ar.MixUp, p=chances),
@@ -58,6 +60,7 @@ color = st.one_of(
     st.builds(ar.ColorJitter, *[st.sampled_from([0, 0.4])] * 5, p=chances),
     st.builds(ar.Grayscale, p=chances),
     st.sampled_from([ar.Solarize((0.2, 0.8)), ar.Posterize((2, 8)), ar.Equalize(), ar.AutoContrast()]),
+    st.sampled_from([ar.Invert(), ar.Gamma((0.4, 2.5), p=0.5), ar.ChannelGain(0.4, clip=True)]),
     st.builds(ar.GaussianNoise, st.just(0.3), clip=st.just(True)),
 )
 policies = st.sampled_from([ar.TrivialAugment(), ar.RandAugment()])

@@ -66,8 +66,10 @@ def run(
             boxes = {n: box for n, box in boxes.items() if box[1].any()}
             if unmixed is None or mixed & set(boxes):  # mixers in a row that share no sample act at once
                 unmixed, mixed = [canvas.image for canvas in canvases], set()
+                clamped = [canvas.clamps for canvas in canvases]
             mixed |= set(boxes)
             for n, (partner, weights) in boxes.items():
+                canvases[n].clamps &= clamped[partner]
                 pairs = zip(unmixed[n], unmixed[partner], strict=True)
                 canvases[n].image = Bounded(
                     *(own + weights * (other - own) for own, other in pairs)
@@ -75,6 +77,7 @@ def run(
             continue
         else:
             for n, draws in lucky.items():
+                canvases[n].clamps &= tones.keeps_unit_range(step)
                 canvases[n].image = tones.STEPS[type(step).__name__](step, draws, canvases[n].image).rounded()
         unmixed = None
     return tuple(

@@ -49,11 +49,6 @@ class Draws:
         x = (x ^ x >> 15) * 0x846CA68B % 2**32
         return x ^ x >> 16
 
-    def normals(self, shape):
-        """augreg's are within 0.001 of these."""
-        bits = self.pixel_bits(shape)
-        return special.ndtri((bits >> 1 | 1) / 2**32) * np.where(bits & 1, 1, -1)
-
     def box(self, size, scale, ratio):
         """The height and width of the first of ten tries that fits, or zeros. `ratio` is width over height."""
         for area, aspect in self.several(2, 10).T:
@@ -63,6 +58,15 @@ class Draws:
             if 1 <= height <= size[0] and 1 <= width <= size[1]:
                 return height, width
         return 0, 0
+
+
+def normal(bits):
+    """augreg's are within 0.001 of these."""
+    return special.ndtri((bits >> 1 | 1) / 2**32) * np.where(bits & 1, 1, -1)
+
+
+def uniform(bits):
+    return (bits >> 8) / 2**24
 
 
 def around(value, center=0):

@@ -123,8 +123,8 @@ def center_crop(self, draws, canvas):
 def random_crop(self, draws, canvas):
     height, width = pair(self.size)
     left, top, right, bottom = np.resize(self.padding, 4)
-    x = draws.integer(-left, canvas.size[1] + right - width)
-    y = draws.integer(-top, canvas.size[0] + bottom - height)
+    x = draws.integer(*sorted([-left, canvas.size[1] + right - width]))
+    y = draws.integer(*sorted([-top, canvas.size[0] + bottom - height]))
     canvas.show(x, y, width, height, (height, width))
 
 

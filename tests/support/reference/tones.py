@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colors
-from scipy import ndimage
+from scipy import ndimage, special
 
 import augreg as ar
-from tests.support.reference.draws import around, pair
+from tests.support.reference.draws import around, normal, pair, uniform
 
 STEPS = {}
 
@@ -40,6 +40,11 @@ class Bounded(NamedTuple):
 
 def step(function):
     STEPS[function.__name__.title().replace("_", "")] = function
+
+
+def keeps_unit_range(step):
+    value = getattr(step, "value", 0)
+    return getattr(step, "clip", not isinstance(step, ar.Normalize)) and value != "random" and 0 <= value <= 1
 
 
 def _luma(values):
@@ -86,6 +91,18 @@ def solarize(self, draws, image):
     threshold, (values, slack) = draws.uniform(*pair(self.threshold)), image.clamped()
     jump = np.where(np.abs(values - threshold) <= slack + 1e-7, np.abs(1 - 2 * values), 0)
     return Bounded(np.where(values >= threshold, 1 - values, values), slack + jump)
+
+
+@step
+def invert(self, draws, image):
+    values, slack = image.clamped()
+    return Bounded(1 - values, slack)
+
+
+@step
+def gamma(self, draws, image):
+    exponent = draws.uniform(*around(self.gamma, 1))
+    return image.through(lambda values: values.clip(0, 1) ** exponent).rounded()
 
 
 def _levels(values):
@@ -139,21 +156,72 @@ def blur(self, draws, image):
 
 
 @step
+def motion_blur(self, draws, image):
+    """A line that is one pixel wide, and fades out over one more pixel at its sides and ends."""
+    length, angle = draws.uniform(*pair(self.length)), np.radians(draws.uniform(*around(self.degrees)))
+    radius = int(np.ceil((pair(self.length)[1] - 1) / 2))
+    y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1]
+    on_line = (x - 1j * y) * np.exp(-1j * angle)
+    weights = ((length + 1) / 2 - np.abs(on_line.real)).clip(0, 1) * (1 - np.abs(on_line.imag)).clip(0, 1)
+    weights = weights[..., None] / weights.sum()
+    return image.through(lambda values: ndimage.correlate(values, weights, mode="mirror")).rounded()
+
+
+@step
 def normalize(self, draws, image):
     return image.rounded().through(lambda values: (values - self.mean) / self.std)
 
 
+def _clipped(self, image):
+    return image.clamped() if self.clip else image
+
+
 @step
 def gaussian_noise(self, draws, image):
-    normals, std = draws.normals(image.values.shape), draws.uniform(*pair(self.std))
-    image = Bounded(image.values + std * normals, image.slack + 1e-3 * std)
-    return image.clamped() if self.clip else image
+    normals, std = normal(draws.pixel_bits(image.values.shape)), draws.uniform(*pair(self.std))
+    return _clipped(self, Bounded(image.values + std * normals, image.slack + 1e-3 * std))
+
+
+@step
+def speckle_noise(self, draws, image):
+    normals, std = normal(draws.pixel_bits(image.values.shape)), draws.uniform(*pair(self.std))
+    factors = 1 + std * normals
+    slack = image.slack * np.abs(factors) + 1e-3 * std * (np.abs(image.values) + image.slack)
+    return _clipped(self, Bounded(image.values * factors, slack))
+
+
+def _poisson_quantile(chances, means):
+    counts, log_means = np.arange(int(means.max() + 8 * means.max() ** 0.5 + 20)), np.log(means[..., None])
+    masses = np.exp(counts * log_means - means[..., None] - special.gammaln(counts + 1))
+    return (masses.cumsum(-1) <= chances[..., None]).sum(-1)
+
+
+@step
+def poisson_noise(self, draws, image):
+    """Below a mean of 4 a count comes from a uniform number, and above it, nearly exactly, from a normal one."""
+    bits, peak = draws.pixel_bits(image.values.shape), draws.uniform(*pair(self.peak))
+    means = [np.maximum((image.values + sign * image.slack) * peak, 1e-300) for sign in (-1, 0, 1)]
+    z, counts = normal(bits), []
+    for sign, mean in zip((-1, 0, 1), means, strict=True):
+        of_small, of_large = uniform(bits) + sign * 1e-6, special.ndtr(z + sign * 0.01 * (1 + z * z))
+        chances = np.where(means[2] < 4, of_small, of_large)
+        either = [np.minimum(of_small, of_large), chances, np.maximum(of_small, of_large)]
+        chances = np.where((means[0] < 4) & (means[2] >= 4), either[sign + 1], chances)
+        counts.append(_poisson_quantile(chances, mean))
+    low, middle, high = np.array(counts) / peak
+    return _clipped(self, Bounded(middle, np.maximum(high - middle, middle - low)))
+
+
+@step
+def channel_gain(self, draws, image):
+    gains = np.interp(uniform(draws.pixel_bits((1, 1, image.values.shape[2]))), (0, 1), around(self.gain, 1))
+    return _clipped(self, image.through(lambda values: values * gains))
 
 
 @step
 def salt_and_pepper(self, draws, image):
     bits = draws.pixel_bits((*image.values.shape[:2], 1))
-    return image.where((bits >> 8) / 2**24 < draws.uniform(*pair(self.amount)), bits & 1)
+    return image.where(uniform(bits) < draws.uniform(*pair(self.amount)), bits & 1)
 
 
 def _box(size, top, left, height, width):
@@ -164,10 +232,18 @@ def _box(size, top, left, height, width):
 
 @step
 def erase(self, draws, image):
-    size = image.values.shape
-    height, width = draws.box(size, self.scale, (1 / self.ratio[1], 1 / self.ratio[0]))
-    top, left = draws.integer(0, size[0] - height), draws.integer(0, size[1] - width)
-    return image.where(_box(size, top, left, height, width), self.value)
+    size, counts = image.values.shape, self.count if isinstance(self.count, tuple) else (1, self.count)
+    count = draws.integer(*counts) if counts[1] > 1 else 1
+    for _ in range(count):
+        height, width = draws.box(size, np.divide(self.scale, count), (1 / self.ratio[1], 1 / self.ratio[0]))
+        top, left = draws.integer(0, size[0] - height), draws.integer(0, size[1] - width)
+        box = _box(size, top, left, height, width)
+        if self.value == "random":
+            values, slack = image.where(box, normal(draws.pixel_bits(size)))
+            image = Bounded(values, slack + 1e-3 * box)
+        else:
+            image = image.where(box, self.value)
+    return image
 
 
 @step

@@ -17,7 +17,7 @@ class Canvas:
         values = image.astype(np.float64) / (white or 1)
         self.image = Bounded(values, np.zeros_like(values)).rounded()
         self.border, self.fill, self.interpolation = border, np.array(fill, float), interpolation
-        self.raw_integers = white is not None
+        self.clamps = white is not None  # bicubic keeps integer input in 0..1, until a step leaves that range
         self.size, self.moves, self.letterboxed = image.shape[:2], [], False
 
     def move(self, matrix, size=None):
@@ -39,7 +39,8 @@ class Canvas:
     def finish(self):
         if self.moves:
             self.image = self._warped().rounded()
-        self.moves, self.letterboxed, self.raw_integers = [], False, False
+            self.clamps &= bool((np.abs(self.fill - 0.5) <= 0.5).all())
+        self.moves, self.letterboxed = [], False
         return self.image
 
     def _sources(self):
@@ -88,7 +89,7 @@ class Canvas:
         def result(i, j):
             coverage = (across[i][1] * down[j][1])[:, None]
             inside = np.matmul(across[i][0][:, None], rows[j])[:, 0]
-            if self.interpolation == "bicubic" and self.raw_integers:
+            if self.interpolation == "bicubic" and self.clamps:
                 inside = inside.clip(0, 1)
             return coverage * inside + (1 - coverage) * self.fill
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,11 @@ from augreg.steps.base import Action, Move, Request, Step, Traits, affine
 Box = tuple[Any, Any, Any, Any]  # left, top, width, height
 _TRIES = 10
 _ASPECT_TOLERANCE = 1.1
+_ROUNDINGS: dict[str, Callable[[Floats], Floats]] = {
+    "even": lambda start: np.where(start < 0, np.trunc(start), np.rint(start)),
+    "floor": np.floor,
+    "trunc": np.trunc,
+}
 
 
 class CropOrResize(Step):
@@ -77,6 +83,22 @@ class Resize(CropOrResize):
 
 
 @dataclass(frozen=True)
+class ResizeKeepRatio(Resize):
+    """timm's resize to the smallest size that covers `size`, or with `inside` to the largest that fits in it."""
+
+    inside: bool = False
+    # A crop that follows pads with a sharp edge, as it does in timm.
+    traits = Traits(actions=(Move,), fills_canvas=True, pads_with_fill=True)
+
+    def checked(self) -> dict[str, Any]:
+        return super().checked() | {"inside": flag("inside", self.inside)}
+
+    def resized(self, size: Sizes) -> Sizes:
+        shrink = (np.max if self.inside else np.min)(size / ends(self.size), axis=1, keepdims=True)
+        return np.rint(size / shrink).clip(min=1).astype(np.int64)
+
+
+@dataclass(frozen=True)
 class Letterbox(CropOrResize):
     """Resize to fit inside `size` without changing the aspect ratio, and center the image on the pipeline's fill."""
 
@@ -94,15 +116,22 @@ class Letterbox(CropOrResize):
 
 @dataclass(frozen=True)
 class CenterCrop(CropOrResize):
-    """Keep the center, padding if the image is smaller. What it cuts away never comes back."""
+    """Keep the center, padding if the image is smaller. What it cuts away never comes back.
+
+    `rounding` places a crop that would start on half a pixel: "even" as torchvision does, "floor" or "trunc".
+    """
 
     size: Size
+    rounding: str = "even"
     traits = Traits(actions=(Move,), ends_warp=True)
+
+    def checked(self) -> dict[str, Any]:
+        return super().checked() | {"rounding": choice("rounding", self.rounding, _ROUNDINGS)}
 
     def box(self, request: Request) -> Box:
         height, width = ends(self.size)
         spare = (request.size - (height, width)) / 2
-        start = np.where(spare < 0, np.trunc(spare), np.rint(spare))  # torchvision's rounding
+        start = _ROUNDINGS[self.rounding](spare)
         request.rng.note("center crop {}×{}", height, width)
         return start[:, 1], start[:, 0], width, height
 

@@ -1,0 +1,39 @@
+"""The views of self-supervised methods, as lists of pipelines for `ar.DataLoader`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from augreg.core.checks import integer
+from augreg.core.rng import digest
+from augreg.pipeline import Pipeline
+from augreg.presets.recipes import random_resized_crop
+from augreg.presets.sources import IMAGENET
+from augreg.steps import Blur, ColorJitter, Flip, Grayscale, Solarize, arguments
+from augreg.steps.arguments import Size
+from augreg.steps.base import Step
+
+
+def simclr(size: Size = 224, **options: Any) -> list[Pipeline]:
+    """SimCLR's two views: a crop, a flip, strong color jitter, gray and blur."""
+    crop = random_resized_crop(arguments.size("size", size), (0.08, 1.0))
+    steps = [crop, Flip(), ColorJitter(0.8, 0.8, 0.8, 0.2, p=0.8), Grayscale(0.2), Blur(p=0.5), IMAGENET]
+    return _pipelines([steps, steps], options)
+
+
+def dino(size: Size = 224, local_size: Size = 96, local_views: int = 8, **options: Any) -> list[Pipeline]:
+    """DINO's multi-crop: two global views of `size`, and then `local_views` small crops of `local_size`."""
+    shared = [Flip(), ColorJitter(0.4, 0.4, 0.2, 0.1, p=0.8), Grayscale(0.2)]
+    large = random_resized_crop(arguments.size("size", size), (0.4, 1.0))
+    small = random_resized_crop(arguments.size("local_size", local_size), (0.05, 0.4))
+    views = [[large, *shared, Blur(), IMAGENET], [large, *shared, Blur(p=0.1), Solarize(p=0.2), IMAGENET]]
+    views += [[small, *shared, Blur(p=0.5), IMAGENET]] * integer("local_views", local_views, 0, 100)
+    return _pipelines(views, {"interpolation": "bicubic"} | options)
+
+
+def _pipelines(views: Sequence[Sequence[Step]], options: dict[str, Any]) -> list[Pipeline]:
+    """Each view has its own seed, so that the views differ when they are called directly too."""
+    first = Pipeline(views[0], **options)
+    others = enumerate(views[1:], 1)
+    return [first, *(first.changed(steps=steps, seed=digest(first.seed, index)) for index, steps in others)]

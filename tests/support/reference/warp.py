@@ -44,7 +44,7 @@ class Canvas:
         return self.image
 
     def _sources(self):
-        """The source index that each output pixel reads, its uncertainty, and the filter's radius: x, then y."""
+        """Where each output pixel reads, how uncertain that is, the filter's radii, and whether it only copies."""
         y, x = np.indices(self.size) - (np.array(self.size) - 1)[:, None, None] / 2
         points = np.stack([x.ravel(), y.ravel(), np.ones(x.size)])
         forward, affine, offsets, bent = np.eye(3), np.eye(3), np.zeros_like(points), False
@@ -75,14 +75,17 @@ class Canvas:
         )
         widest = 16 * max(source.max() / min(self.size), 1)
         radii = shrinks.clip(1, widest) if along_axes or shrinks.max() > 1.9999 else (1, 1)
-        return places, doubts, radii
+        copies = along_axes and np.abs([*(shrinks - 1), *(places - places.round())[:, 0]]).max() < 1e-6
+        return places, doubts, radii, copies
 
     def _warped(self):
         values, slack = self.image
         border = "letterbox" if self.letterboxed else self.border
+        places, doubts, radii, copies = self._sources()
+        interpolation = "nearest" if copies else self.interpolation
         across, down = (
-            [_weights(place + sign * doubt, side, radius, border, self.interpolation) for sign in (0, -1, 1)]
-            for place, doubt, radius, side in zip(*self._sources(), values.shape[1::-1], strict=True)
+            [_weights(place + sign * doubt, side, radius, border, interpolation) for sign in (0, -1, 1)]
+            for place, doubt, radius, side in zip(places, doubts, radii, values.shape[1::-1], strict=True)
         )
         rows = [np.tensordot(weights, values, 1) for weights, _ in down]
 

@@ -14,8 +14,9 @@ from augreg.ops.batch import Batch, Stack
 from augreg.ops.plan import Plan
 from augreg.ops.stages import Stage, Warp
 
-_MODULES = {"cpu": "augreg.backends.numba", "torch": "augreg.backends.torch"}
-NAMES = tuple(_MODULES)
+_MODULES = {"cpu": "numba", "torch": "torch", "triton": "triton"}
+NAMES = ("cpu", "torch")  # what a pipeline can ask for
+TRITON_DEVICES = {"cuda"}  # where "torch" means Triton's kernels. Tests add "cpu", for its interpreter
 
 
 class Output(NamedTuple):
@@ -51,8 +52,15 @@ class Backend(Protocol):
 
 @functools.cache
 def load(name: str) -> Backend:
-    backend: Backend = import_module(_MODULES[name]).BACKEND
+    backend: Backend = import_module(f"augreg.backends.{_MODULES[name]}").BACKEND
     return backend
+
+
+def choose(name: str | None, device: pytorch.device | None) -> Backend:
+    """For a pipeline that asks for `name`, and images on `device`. None is the host."""
+    if name == "cpu" or (name is None and device is None):
+        return load("cpu")
+    return load("triton" if (device.type if device else "cpu") in TRITON_DEVICES else "torch")
 
 
 def render(backend: Backend, plan: Plan, batch: Batch, output: Output) -> pytorch.Tensor:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from augreg.ops.stages import Effect
 
-_ALIGNMENT = 16  # bytes; Triton compiles another kernel for a pointer that is aligned to less
+_ALIGNMENT = 8  # bytes, of the widest dtype
 _DTYPES = {
     np.dtype(name): getattr(torch, name)
     for name in ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")

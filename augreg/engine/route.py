@@ -160,4 +160,4 @@ class Route:
         if device is not None and (self.backend == "cpu" or self.program.external):
             what = "Albumentations" if self.program.external else "backend='cpu'"
             raise ValueError(f"{what} runs on the CPU only, and the images are on {device}")
-        return backends.load(self.backend or ("cpu" if device is None else "torch"))
+        return backends.choose(self.backend, device)

@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from augreg.io.images import read_image
     from augreg.pipeline import Pipeline
     from augreg.steps import *  # noqa: F403
+    from augreg.targets import Keypoints, Objects, PairedImage, Segmentation, Target
 
 _STEPS = """
-    Albumentations AutoContrast Blur CenterCrop ChannelGain ColorJitter CutMix Elastic Equalize Erase Flip Gamma
-    GaussianNoise GeometricStep Grayscale Group Invert LabelNoise LabelSmoothing Letterbox Mask MixUp MotionBlur
-    Normalize OneOf Orient PixelStep PoissonNoise Posterize RandAugment RandomCrop RandomResizedCrop Resize Rotate
-    Rotate90 SaltAndPepper Scale Shear Shift Solarize SpeckleNoise Tilt TrivialAugment
+    Albumentations AutoContrast Blur CenterCrop ChannelGain ColorJitter CropAround CutMix Elastic Equalize Erase
+    Flip Gamma GaussianNoise GeometricStep Grayscale Group Invert LabelNoise LabelSmoothing Letterbox Mask MixUp
+    MotionBlur Normalize OneOf Orient PixelStep PoissonNoise Posterize RandAugment RandomCrop RandomResize
+    RandomResizedCrop Resize Rotate Rotate90 SaltAndPepper Scale Shear Shift Solarize SpeckleNoise Tilt
+    TrivialAugment
 """.split()  # noqa: SIM905
 
 # Names load on first use, so that `augreg --help` does not wait for torch.
@@ -37,6 +39,7 @@ _HOMES = {
     "read_image": "io.images",
     "tta": "inference",
     **dict.fromkeys(_STEPS, "steps"),
+    **dict.fromkeys(["Keypoints", "Objects", "PairedImage", "Segmentation", "Target"], "targets"),
 }
 _MODULES = ["presets", "regularize"]
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 import torch
@@ -13,7 +14,6 @@ from augreg.core.checks import choice
 from augreg.core.keys import Counter, SampleKeys
 from augreg.engine import pickling
 from augreg.engine.route import Route
-from augreg.engine.samples import split
 from augreg.engine.spec import PipelineSpec, read_spec
 from augreg.guard import Guard
 from augreg.io import config
@@ -22,6 +22,8 @@ from augreg.ops.batch import Batch
 from augreg.ops.plan import Plan
 from augreg.steps.base import Step
 from augreg.steps.choices import eval_forms
+from augreg.targets.labels import Labels
+from augreg.targets.target import Target
 
 
 class Pipeline:
@@ -31,7 +33,8 @@ class Pipeline:
     `seed`, one is taken from torch's generator. `border` ("constant", "reflect" or "edge") and `fill` say what
     lies outside the source, and `interpolation` ("bilinear", "bicubic" or "nearest") how it is sampled.
     `eval_steps` replace the steps' own evaluation forms. `dtype` and `channels_last` are the output's. With `clips`,
-    a sample is a sequence of frames. `backend` ("cpu" or "torch") overrides the choice by the input's device.
+    a sample is a sequence of frames. `targets` declares what follows the image, such as `ar.Segmentation()`.
+    `backend` ("cpu" or "torch") overrides the choice by the input's device.
     """
 
     __module__ = "augreg"  # the name that pickles hold
@@ -50,21 +53,12 @@ class Pipeline:
         dtype: torch.dtype | str = torch.float32,
         channels_last: bool = False,
         clips: bool = False,
+        targets: Target | Mapping[str, Target] | None = None,
         backend: str | None = None,
     ) -> None:
-        given: list[Any] = [
-            steps,
-            classes,
-            guard,
-            seed,
-            border,
-            fill,
-            interpolation,
-            eval_steps,
-            dtype,
-            channels_last,
-        ]
-        spec = PipelineSpec(*given, clips)
+        given: list[Any] = [steps, classes, guard, seed, border, fill, interpolation, eval_steps, dtype]
+        given += [channels_last, clips, targets]
+        spec = PipelineSpec(*given)
         backend = None if backend is None else choice("backend", backend, backends.NAMES)
         if spec.seed is None:
             spec = dataclasses.replace(spec, seed=int(torch.randint(2**62, (), device="cpu")))
@@ -106,18 +100,39 @@ class Pipeline:
                 "Use pipeline.to_module(), which is its evaluation form as an nn.Module"
             )
         route = self.route
+        if route.declared and labels is None and isinstance(images, Mapping):
+            images, entries = self._taken_apart(images)
+            out, entries = self(images, entries, ids, epoch)
+            return {"image": out, **entries}
         batch = route.as_batch(images)
         out, targets = route.finish(route.prepare(batch, labels, _keys(ids, epoch, batch)))
         return out if labels is None else (out, targets)
 
     def plan(self, images: Any, labels: Any = None, ids: Any = None, epoch: int | None = None) -> Plan:
         """What the same call would do, with no pixel touched. Print it to see each sample's draws."""
-        batch = self.route.as_batch(images)
-        read = self.route.read_targets(labels, batch.sizes, batch.single)
-        return self.route.plan(batch.sizes, read.classes, _keys(ids, epoch, batch))
+        route = self.route
+        if route.declared and labels is None and isinstance(images, Mapping):
+            images, labels = self._taken_apart(images)
+        batch = route.as_batch(images)
+        keys = _keys(ids, epoch, batch)
+        read = route.read_targets(labels, batch.sizes, batch.single, batch.frames, keys and keys.ids)
+        plan = route.plan(batch.sizes, read.classes, keys, regions=read.regions)
+        if not isinstance(route.target, Labels):
+            plan.drawn.to_source = functools.partial(
+                route.target.to_source, single=batch.single, frames=batch.frames
+            )
+        return plan
+
+    def _taken_apart(self, sample: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        if "image" not in sample or not isinstance(self.spec.targets, Mapping):
+            raise TypeError(
+                "a dict can be passed whole only if it has the key 'image', and targets= is a dict too. "
+                "Call pipeline(images, targets)"
+            )
+        return sample["image"], {key: value for key, value in sample.items() if key != "image"}
 
     def for_eval(self) -> Pipeline:
-        """The evaluation pipeline: only the preprocessing, with no guard and no label steps."""
+        """The evaluation pipeline: only the preprocessing, with no guard and no label steps. Targets follow it."""
         steps = eval_forms(self.steps) if self.spec.eval_steps is None else self.spec.eval_steps
         return self.changed(steps=steps, guard=None, eval_steps=None)
 
@@ -128,7 +143,7 @@ class Pipeline:
 
     def _collate(self, samples: Sequence[Any]) -> Any:
         route = self.route
-        parts = split(samples, needed_by=route.target.needed_by)
+        parts = route.split(samples)
         prepared = route.prepare(route.as_batch(parts.images, in_loader=True), parts.labels, None)
         return parts.join(*route.finish(prepared, shared=True))
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.utils.data import default_collate
 
 from augreg.core import limits
 from augreg.core.checks import integer, is_number, show
@@ -75,3 +76,11 @@ def untouched(targets: Any, single: bool) -> Any:
         targets = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), copy=False))
     integers = not (targets.is_floating_point() or targets.is_complex() or targets.dtype == torch.bool)
     return targets.long() if integers and targets.ndim == (0 if single else 1) else targets
+
+
+def collated(column: list[Any]) -> Any:
+    """As torch would stack them. What it can't stack, such as None or a path, stays a list."""
+    try:
+        return default_collate(column)
+    except (TypeError, RuntimeError, KeyError, IndexError):
+        return column

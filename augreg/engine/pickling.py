@@ -9,6 +9,7 @@ from augreg.io import config
 from augreg.steps import registry
 from augreg.steps.base import Step
 from augreg.steps.external import Transform
+from augreg.targets.target import BUILT_IN, Target
 
 VERSION = 2
 _KIND = "augreg kind"
@@ -20,7 +21,7 @@ def flatten(value: Any) -> Any:
         return {_KIND: "Guard", **flatten(vars(value))}
     if isinstance(value, Transform):
         return value.wrapped
-    if isinstance(value, Step) and registry.is_built_in(type(value)):
+    if isinstance(value, Step | Target) and registry.is_built_in(type(value)):
         return {_KIND: type(value).__name__, **flatten(config.arguments(value))}
     if type(value) is dict:
         return {flatten(key): flatten(item) for key, item in value.items()}
@@ -38,7 +39,7 @@ def restore(value: Any) -> Any:
     if _KIND not in value:
         return arguments
     if value[_KIND] != "Guard":
-        return registry.built_in(value[_KIND])(**arguments)
+        return (BUILT_IN.get(value[_KIND]) or registry.built_in(value[_KIND]))(**arguments)
     table = arguments.pop("_table")
     return Guard.glyphs(**arguments) if table is None else Guard(table, **arguments)
 

@@ -16,15 +16,19 @@ from torch.utils.data import get_worker_info
 from augreg import backends
 from augreg.backends import external
 from augreg.core.keys import Counter, SampleKeys, numbered
+from augreg.core.rng import Ints
 from augreg.engine.lookahead import Lookahead
+from augreg.engine.samples import Parts, split
 from augreg.engine.spec import DTYPES, PipelineSpec
 from augreg.ops.batch import Batch, as_batch, as_clips
-from augreg.ops.plan import Classes, Plan, Samples
+from augreg.ops.plan import Classes, Plan, Regions, Samples
 from augreg.ops.stages import BORDERS, External, Sizes
 from augreg.planning.layout import Sampling
 from augreg.planning.program import Program
-from augreg.targets.base import Follower, Read
-from augreg.targets.labels import Labels
+from augreg.targets.base import Read
+from augreg.targets.entries import follower
+from augreg.targets.target import BadSample
+from augreg.targets.undeclared import may_hold_images, warn_if_undeclared
 
 
 class Source(Protocol):
@@ -52,7 +56,10 @@ class Route:
         self.program = Program(spec.steps, spec.classes, spec.guard, spec.seed, sampling)
         if self.program.external and backend == "torch":
             raise ValueError("Albumentations runs on the CPU only, so it can't be used with backend='torch'")
-        self.target: Follower = Labels(self.program)
+        self.target = follower(spec.targets, self.program, backend, spec.clips)
+        self.declared, self._declaration = spec.targets is not None, spec.targets
+        # If so, no plan can be drawn before its batch's targets are read.
+        self.reads_targets = self.declared and bool(self.program.reads_classes or self.program.needs_regions)
         self.backend, self.clips, self.counter = backend, spec.clips, counter
         self._output = backends.Output(DTYPES[spec.dtype], spec.channels_last)
         self._lookahead = Lookahead(self.program)
@@ -60,21 +67,40 @@ class Route:
     def as_batch(self, images: Any, in_loader: bool = False) -> Batch:
         return (as_clips if self.clips else as_batch)(images, in_loader)
 
+    def split(
+        self, samples: Sequence[Any], image_key: str | None = None, label_key: str | None = None
+    ) -> Parts:
+        parts = split(samples, image_key, label_key, self.target.needed_by, self._declaration)
+        others = parts.rest if parts.keys else dict(enumerate(parts.rest))
+        if others and self.program.mover and may_hold_images(others):
+            warn_if_undeclared(others, self.program, self.as_batch(parts.images[:1], True).sizes[0], True)
+        return parts
+
     def prepare(
-        self, images: Batch | Source, targets: Any, keys: SampleKeys | None, plan: Plan | None = None
+        self,
+        images: Batch | Source,
+        targets: Any,
+        keys: SampleKeys | None,
+        plan: Plan | None = None,
+        indexes: Sequence[Any] | Ints | None = None,
     ) -> Prepared:
-        """`plan` is this batch's slice of a plan that was drawn ahead with the same keys, if there is one."""
+        """`plan` is this batch's slice of a plan that was drawn ahead with the same keys, if there is one.
+
+        `indexes` are the samples' places in their data set, for messages.
+        """
         program, sizes = self.program, images.sizes
-        read = self.read_targets(targets, sizes, isinstance(images, Batch) and images.single)
+        single, frames = (images.single, images.frames) if isinstance(images, Batch) else (False, 1)
+        indexes = keys.ids if indexes is None and keys is not None and not keys.origin else indexes
+        read = self.read_targets(targets, sizes, single, frames, indexes)
         if program.external and len(sizes):
             batch = images if isinstance(images, Batch) else images.read(None)[0]
-            return self._through_external_steps(batch, read, self._samples(sizes, read.classes, keys))
+            return self._through_external_steps(batch, read, self._samples(sizes, read, keys))
         if isinstance(images, Batch) and not len(sizes):
             plan = self._plan_for_shape(images, read)
-        elif plan is None and keys is None and self._lookahead.serves(sizes):
+        elif plan is None and keys is None and not self.reads_targets and self._lookahead.serves(sizes):
             plan = self._lookahead.plan(sizes, *self.counter.take(len(sizes)))
         elif plan is None:
-            plan = program.plan(self._samples(sizes, read.classes, keys))
+            plan = program.plan(self._samples(sizes, read, keys))
         batch, to_run = (images, plan) if isinstance(images, Batch) else images.read(plan)
         program.check(batch)
         return Prepared(batch, plan if to_run is None else to_run, plan, read.values)
@@ -94,9 +120,20 @@ class Route:
             images = images.unflatten(0, (len(batch.sizes), batch.frames))
         return images[0] if batch.single else images, targets
 
-    def read_targets(self, targets: Any, sizes: Sizes, single: bool = False) -> Read:
+    def read_targets(
+        self,
+        targets: Any,
+        sizes: Sizes,
+        single: bool = False,
+        frames: int = 1,
+        indexes: Sequence[Any] | Ints | None = None,
+    ) -> Read:
         if targets is not None:
-            return self.target.read(targets, sizes, single)
+            try:
+                return self.target.read(targets, sizes, single, frames)
+            except BadSample as bad:
+                name = f"{bad.row} of the batch" if indexes is None else indexes[bad.row]
+                raise ValueError(f"sample {name}: {bad.problem}") from None
         if self.target.needed_by:
             raise ValueError(
                 f"{self.target.needed_by} needs labels, and there are none. Call pipeline(images, labels), or give "
@@ -110,10 +147,14 @@ class Route:
         classes: Classes | None,
         keys: SampleKeys | None,
         batch_sizes: Sequence[int] | None = None,
+        regions: Regions | None = None,
     ) -> Plan:
         """For one batch, or for several in a row. With no `keys`, it is the next call's, and uses up no draws."""
         samples = self._samples(
-            sizes, classes, keys or numbered(*self.counter.take(0), len(sizes)), keys is None
+            sizes,
+            Read(None, classes, regions),
+            keys or numbered(*self.counter.take(0), len(sizes)),
+            keys is None,
         )
         return self.program.plan(samples._replace(batch_sizes=batch_sizes))
 
@@ -123,9 +164,7 @@ class Route:
         classes = read.classes and (Classes(zero) if read.classes.rows is None else read.classes)
         return self.plan(np.array([empty.stacks[0].shape[2:]]), classes, SampleKeys(zero, zero, zero))[:0]
 
-    def _samples(
-        self, sizes: Sizes, classes: Classes | None, keys: SampleKeys | None, counted: bool = False
-    ) -> Samples:
+    def _samples(self, sizes: Sizes, read: Read, keys: SampleKeys | None, counted: bool = False) -> Samples:
         program = self.program
         if program.needs_ids and (keys is None or keys.origin):
             raise ValueError(
@@ -138,7 +177,9 @@ class Route:
                 "Pass ids= and epoch=, or use ar.DataLoader"
             )
         keys = keys or numbered(*self.counter.take(len(sizes)), len(sizes))
-        return Samples(keys.hashed(program.seed), sizes, classes, keys.ids, keys.epochs)
+        return Samples(
+            keys.hashed(program.seed), sizes, read.classes, keys.ids, keys.epochs, regions=read.regions
+        )
 
     def _through_external_steps(self, batch: Batch, read: Read, samples: Samples) -> Prepared:
         """Run up to the last external step. What follows one can be planned once it has shown its output's sizes."""
@@ -152,6 +193,10 @@ class Route:
             if not isinstance(last, External):
                 return Prepared(batch, plan.with_stages([*before, last]), plan, read.values)
             batch = external.run(before, last, batch)
+            if self.declared and (batch.sizes != plan.sizes).any():
+                raise ValueError(
+                    f"{self.program.external} has changed an image's size, and targets can't follow that"
+                )
             known.append(batch.sizes)
             self.program.check_channels(batch.channels, segment=len(known))
 

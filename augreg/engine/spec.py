@@ -9,18 +9,18 @@ from typing import Any
 
 import torch
 
-from augreg.core.checks import choice, flag, integer, is_number, number
+from augreg.core.checks import choice, flag, integer
 from augreg.core.classes import class_names
 from augreg.guard import Guard
 from augreg.io import config
 from augreg.io.files import PathLike
 from augreg.ops.stages import BORDERS, INTERPOLATIONS
-from augreg.steps.arguments import several
+from augreg.steps import arguments
 from augreg.steps.base import Step
 from augreg.steps.choices import checked_steps
+from augreg.targets.target import Declaration, checked_targets
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-_LARGEST_FLOAT = float(torch.finfo(torch.float32).max)
 _TRAINER_KEYS = ("model", "training")
 _ALWAYS_WRITTEN = ("steps", "classes", "guard", "seed", "border", "fill")
 
@@ -38,28 +38,25 @@ class PipelineSpec:
     dtype: str = "float32"
     channels_last: bool = False
     clips: bool = False
+    targets: Declaration | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.guard, Guard | None):
             raise TypeError(
                 f"guard must be an ar.Guard, such as ar.Guard(['6', '9']) or ar.Guard.glyphs(), not {self.guard!r:.60}"
             )
-        fill = (number if is_number(self.fill) else several)(
-            "fill", self.fill, -_LARGEST_FLOAT, _LARGEST_FLOAT
-        )
-        if fill == ():
-            raise ValueError("fill is empty. Give one number, or one for each channel")
         checked: dict[str, Any] = {
             "steps": checked_steps(self.steps),
             "classes": None if self.classes is None else class_names(self.classes),
             "seed": None if self.seed is None else integer("seed", self.seed, -(2**63), 2**64 - 1),
             "border": choice("border", self.border, BORDERS),
-            "fill": fill,
+            "fill": arguments.fill(self.fill),
             "interpolation": choice("interpolation", self.interpolation, INTERPOLATIONS),
             "eval_steps": None if self.eval_steps is None else checked_steps(self.eval_steps),
             "dtype": choice("dtype", str(self.dtype).removeprefix("torch."), DTYPES),
             "channels_last": flag("channels_last", self.channels_last),
             "clips": flag("clips", self.clips),
+            "targets": None if self.targets is None else checked_targets(self.targets),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
@@ -27,6 +27,13 @@ class Classes(NamedTuple):
         return Classes(self.indexes[own], self.rows[own] - rows.start)
 
 
+class Regions(NamedTuple):
+    """The points that a step such as CropAround must frame, where pixel i covers [i, i + 1]."""
+
+    points: Floats  # (P, 2): x, y
+    rows: Ints  # the sample of each
+
+
 class Samples(NamedTuple):
     """All that planning may know of one or more batches. It never sees a pixel."""
 
@@ -36,6 +43,7 @@ class Samples(NamedTuple):
     ids: Ints | None = None  # None unless a sample has the same id in every epoch
     epochs: Ints | None = None
     batch_sizes: Sequence[int] | None = None  # None for one batch. Samples mix only within their batch
+    regions: Regions | None = None
 
     def batch_numbers(self) -> Ints:
         counts = self.batch_sizes or [len(self.keys)]
@@ -68,10 +76,11 @@ class Drawn:
     class_names: tuple[str, ...] | None = None
     history: History | None = None
     lowered: dict[Hashable, Any] = field(default_factory=dict)  # by back end, so that it lowers only once
+    to_source: Callable[[Any, Plan], Any] | None = None  # from the pipeline's targets
 
 
 class Plan:
-    """What will happen to each sample. Print it to see the draws. `matrices` is public, and the rest is internal.
+    """What will happen to each sample. Print it to see the draws. Only `matrices` and `to_source` are public.
 
     A slice of whole batches is a plan too, and costs nothing until its arrays are read.
     """
@@ -128,10 +137,16 @@ class Plan:
 
         They leave out the displacements of `Elastic`, and whatever an `Albumentations` step does.
         """
-        product = np.tile(np.eye(3), (len(self), 1, 1))
-        for warp in self.warps:
-            product = warp.corner_matrices @ product
-        return product
+        return composed(self.warps)
+
+    def to_source(self, predictions: Any) -> Any:
+        """Take targets in the output's form, such as a model's predictions, back to the source images."""
+        if self.drawn.to_source is None:
+            raise ValueError(
+                "to_source needs to know what the predictions are. Give the pipeline targets=, such as "
+                "ar.Objects('xyxy'), or use plan.matrices"
+            )
+        return self.drawn.to_source(predictions, self)
 
     @property
     def orientations(self) -> Floats:
@@ -145,6 +160,9 @@ class Plan:
     def with_stages(self, stages: Sequence[Stage]) -> Plan:
         """The same samples with other stages, such as those that are left to run."""
         return Plan(replace(self._own_rows(), stages=tuple(stages)))
+
+    def with_classes(self, classes: Classes) -> Plan:
+        return Plan(replace(self._own_rows(), classes=classes))
 
     def _own_rows(self) -> Drawn:
         return Drawn(
@@ -166,3 +184,9 @@ class Plan:
         count = sum(1 for _ in passes(self.stages))
         title = f"Plan for a batch of {len(self)}, in {count} pass{'es' * (count != 1)}"
         return "\n  ".join([title, *map(self._line, range(len(self)))])
+
+
+def composed(warps: Sequence[Warp]) -> Matrices:
+    """The map from the first warp's source to the last one's output, where pixel i covers [i, i + 1]."""
+    product = functools.reduce(lambda before, warp: warp.matrices @ before, warps[1:], warps[0].matrices)
+    return warps[0]._replace(matrices=product, sizes=warps[-1].sizes).corner_matrices

@@ -10,7 +10,7 @@ from augreg.guard import Guard
 from augreg.ops.batch import Batch
 from augreg.ops.plan import Classes, Drawn, Plan, Samples
 from augreg.ops.stages import REFLECT, Bools, Sizes
-from augreg.planning import guarding, reflection
+from augreg.planning import guarding, reflection, regions
 from augreg.planning.draws import DrawHistory, draw_all
 from augreg.planning.layout import Filled, Sampling, lay_out
 from augreg.planning.slots import Slot, check_order, flatten
@@ -48,6 +48,9 @@ class Program:
         self.external = self.first(lambda traits: traits.is_external)
         self.needs_ids = self.first(lambda traits: traits.corrupt_labels)
         self.needs_epoch = self.first(lambda traits: traits.needs_epoch)
+        self.needs_regions = self.first(lambda traits: traits.needs_regions)
+        self.mover = self.first(lambda traits: traits.moves_pixels or traits.hides_geometry)
+        self.mirrors = self.first(lambda traits: traits.can_mirror)
         self.needs_unit_range = self.first(lambda traits: traits.needs_unit_range)
         self.label_step = self.first(lambda traits: traits.corrupt_labels or traits.smooth_labels)
         # Who reads the samples' classes while drawing. If nobody does, plans can be drawn before the labels are known.
@@ -111,6 +114,8 @@ class Program:
         classes, outcomes, guarded = samples.classes, None, None
         if self.rules is not None:
             draws, classes, outcomes, guarded = guarding.enforce(self.rules, draws, samples)
+        if samples.regions is not None:
+            draws = regions.framed(draws, samples, samples.regions)
         filled = Filled(samples, draws, sizes_after)
         segments = self._segments if external_sizes is None else self._segments[: len(external_sizes) + 1]
         stages = [stage for segment in segments for layout in segment for stage in layout.build(filled)]

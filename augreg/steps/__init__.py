@@ -16,6 +16,7 @@ from augreg.steps.color import (
 )
 from augreg.steps.crops import CenterCrop, Letterbox, Orient, RandomCrop, RandomResizedCrop, Resize
 from augreg.steps.external import Albumentations
+from augreg.steps.framing import CropAround, RandomResize
 from augreg.steps.geometry import Elastic, Flip, Rotate, Rotate90, Scale, Shear, Shift, Tilt
 from augreg.steps.labels import LabelNoise, LabelSmoothing
 from augreg.steps.mixing import CutMix, MixUp
@@ -31,9 +32,10 @@ from augreg.steps.noise import (
 from augreg.steps.policies import RandAugment, TrivialAugment
 
 __all__ = [
-    "Albumentations", "AutoContrast", "Blur", "CenterCrop", "ChannelGain", "ColorJitter", "CutMix", "Elastic",
-    "Equalize", "Erase", "Flip", "Gamma", "GaussianNoise", "GeometricStep", "Grayscale", "Group", "Invert",
-    "LabelNoise", "LabelSmoothing", "Letterbox", "Mask", "MixUp", "MotionBlur", "Normalize", "OneOf", "Orient",
-    "PixelStep", "PoissonNoise", "Posterize", "RandAugment", "RandomCrop", "RandomResizedCrop", "Resize", "Rotate",
-    "Rotate90", "SaltAndPepper", "Scale", "Shear", "Shift", "Solarize", "SpeckleNoise", "Tilt", "TrivialAugment",
+    "Albumentations", "AutoContrast", "Blur", "CenterCrop", "ChannelGain", "ColorJitter", "CropAround", "CutMix",
+    "Elastic", "Equalize", "Erase", "Flip", "Gamma", "GaussianNoise", "GeometricStep", "Grayscale", "Group",
+    "Invert", "LabelNoise", "LabelSmoothing", "Letterbox", "Mask", "MixUp", "MotionBlur", "Normalize", "OneOf",
+    "Orient", "PixelStep", "PoissonNoise", "Posterize", "RandAugment", "RandomCrop", "RandomResize",
+    "RandomResizedCrop", "Resize", "Rotate", "Rotate90", "SaltAndPepper", "Scale", "Shear", "Shift", "Solarize",
+    "SpeckleNoise", "Tilt", "TrivialAugment",
 ]  # fmt: skip

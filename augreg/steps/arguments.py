@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from augreg.core import limits
 from augreg.core.checks import integer, is_number, number, show
 
 Range = float | tuple[float, float]
 WholeRange = int | tuple[int, int]
 Size = int | tuple[int, int]
+
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 Check = Callable[[str, Any, float, float], Any]
 
@@ -54,6 +58,13 @@ def around(value: Any, center: float = 0) -> tuple[Any, Any]:
 def ends(value: Any) -> tuple[Any, Any]:
     """The ends of a range whose single number is the value itself."""
     return value if isinstance(value, tuple) else (value, value)
+
+
+def fill(value: Any) -> Any:
+    checked = (number if is_number(value) else several)("fill", value, -_LARGEST_FLOAT, _LARGEST_FLOAT)
+    if checked == ():
+        raise ValueError("fill is empty. Give one number, or one for each channel")
+    return checked
 
 
 def size(name: str, value: Any) -> Size:

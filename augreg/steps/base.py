@@ -60,6 +60,8 @@ class Traits(NamedTuple):
     actions: tuple[Operation | type[Action], ...] = ()
 
     changes_orientation: bool = False  # so the guard judges it
+    can_mirror: bool = False  # so left and right may swap
+    needs_regions: bool = False  # it reads where the samples' keypoints or boxes are
     hides_geometry: bool = False  # it may move pixels in a way that no plan shows
     ends_warp: bool = False  # what it crops away must not come back
     fills_canvas: bool = False  # the whole input becomes the whole output
@@ -175,7 +177,10 @@ class OperationStep(Step):
 class GeometricStep(Step):
     """Subclass this, as a frozen dataclass with a `draw`, to add a step that moves pixels."""
 
-    traits = Traits(actions=(Move,), changes_orientation=True)
+    @property
+    def traits(self) -> Traits:
+        unknown = not registry.is_built_in(type(self))
+        return Traits(actions=(Move,), changes_orientation=True, can_mirror=unknown)
 
     def draw(self, rng: Stream, size: Sizes) -> Floats:
         """A matrix per sample, (N, 2, 2), (N, 2, 3) or (N, 3, 3), that says where each point goes.

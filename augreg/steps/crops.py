@@ -286,7 +286,13 @@ class Orient(Step):
     """Set images upright by applying `pose`. It comes first, and the guard measures from its result."""
 
     pose: str
-    traits = Traits(actions=(Move,), fills_canvas=True, unconditional=True, comes_first=True)
+
+    @property
+    def traits(self) -> Traits:
+        mirrors = bool(np.linalg.det(POSES[self.pose]) < 0)
+        return Traits(
+            actions=(Move,), can_mirror=mirrors, fills_canvas=True, unconditional=True, comes_first=True
+        )
 
     def checked(self) -> dict[str, Any]:
         return {"pose": choice("pose", self.pose, POSES)}

@@ -1,4 +1,4 @@
-"""What the route asks of every kind of target."""
+"""What the route asks of a pipeline's targets: class labels, one declared target, or a dict of those."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 
-from augreg.ops.plan import Classes, Plan
+from augreg.ops.plan import Classes, Plan, Regions
 from augreg.ops.stages import Sizes
 
 
@@ -14,17 +14,16 @@ class Read(NamedTuple):
     """A batch's targets, checked and in the form that their kind works on."""
 
     values: Any
-    classes: Classes | None = (
-        None  # what the guard judges. The plan holds what they become, in the same order
-    )
+    classes: Classes | None = None  # for the guard. The plan holds what they become, in the same order
+    regions: Regions | None = None
 
 
 class Follower(Protocol):
-    """A kind of target, bound to one program."""
+    """Targets, bound to one program."""
 
     needed_by: str | None  # the step that can't work without targets, if there is one
 
-    def read(self, values: Any, sizes: Sizes, single: bool) -> Read:
+    def read(self, values: Any, sizes: Sizes, single: bool, frames: int = 1) -> Read:
         """Check the user's targets, for images of `sizes`. With `single`, `values` is one sample's."""
 
     def follow(self, values: Any, plan: Plan, single: bool, device: torch.device) -> Any:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-import PIL.Image
 import torch
 from numpy.typing import NDArray
 
@@ -18,6 +16,7 @@ from augreg.ops.stages import Sizes
 from augreg.planning.program import Program, needs_classes
 from augreg.targets.base import Read
 from augreg.targets.mixing import mixed_targets
+from augreg.targets.undeclared import warn_if_undeclared
 
 
 class _Untouched(NamedTuple):
@@ -31,21 +30,20 @@ class Labels:
         self._program = program
         self._needs_indexes = program.reads_classes or program.label_step
         self.needed_by = self._needs_indexes or program.mixer
-        self._mover = program.first(lambda traits: traits.moves_pixels or traits.hides_geometry)
 
-    def read(self, values: Any, sizes: Sizes, single: bool) -> Read:
+    def read(self, values: Any, sizes: Sizes, single: bool, frames: int = 1) -> Read:
+        program = self._program
         if not self.needed_by:
             if not (single or isinstance(values, dict)):
                 _check_count(
                     len(values) if hasattr(values, "__len__") and getattr(values, "ndim", 1) else 1, sizes
                 )
-            if self._mover and len(sizes):
-                self._warn_of_undeclared_mask(values, sizes, single)
+            if len(sizes):
+                warn_if_undeclared(values, program, sizes[0], stacked=not single)
             return Read(_Untouched(values))
         if not self._needs_indexes and (floats := _float_rows(values, single)) is not None:
             _check_count(len(floats), sizes)
             return Read(floats)
-        program = self._program
         other = "" if self._needs_indexes else ", or (N, K) floats"
         indexes = class_indexes(values, program.class_count, self.needed_by, other).reshape(-1)
         if program.mixer and program.class_count is None:
@@ -74,28 +72,6 @@ class Labels:
         for smooth in program.smoothings:
             targets = smooth(targets)
         return upload(targets[0, ...] if single else targets, device)
-
-    def _warn_of_undeclared_mask(self, values: Any, sizes: Sizes, single: bool) -> None:
-        if getattr(values, "ndim", 2) < 2:
-            return
-        height, width = sizes[0].tolist()
-        if min(height, width) > 1 and _has_size(values, (height, width), stacked=not single):
-            warnings.warn(
-                f"the target has the image's size, {height}×{width}, but {self._mover} moves only the image. To move "
-                "both, give the pipeline targets=ar.Segmentation() or targets=ar.PairedImage()",
-                stacklevel=1,
-            )
-
-
-def _has_size(target: Any, size: tuple[int, int], stacked: bool) -> bool:
-    if isinstance(target, dict):
-        return any(_has_size(value, size, stacked) for value in target.values())
-    if stacked and isinstance(target, list | tuple):
-        return bool(target) and _has_size(target[0], size, stacked=False)
-    if isinstance(target, PIL.Image.Image):
-        return target.size[::-1] == size
-    shape = tuple(getattr(target, "shape", ()))[stacked:]
-    return size in (shape[:2], shape[-2:])
 
 
 def _check_count(count: int, sizes: Sizes) -> None:

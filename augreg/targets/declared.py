@@ -1,0 +1,162 @@
+"""Bind a pipeline's declared targets to its steps, and take them along the route."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from augreg import backends
+from augreg.backends.plain import upload
+from augreg.core.checks import show
+from augreg.ops.plan import Classes, Plan, Regions
+from augreg.ops.stages import Mix, Sizes
+from augreg.planning.program import Program
+from augreg.targets.base import Read
+from augreg.targets.geometry import Geometry, InverseGeometry
+from augreg.targets.target import BadSample, Target
+
+
+class _Values(NamedTuple):
+    values: Any
+    frames: int | None  # set if each frame of a clip has its own target
+    classes: Classes | None  # with a row for each target
+
+
+class Declared:
+    """The `Follower` of one `Target`."""
+
+    def __init__(self, target: Target, program: Program, backend: str | None, clips: bool) -> None:
+        name = type(target).__name__
+        for slot in program.slots:
+            traits = slot.traits
+            if traits.hides_geometry:
+                raise ValueError(
+                    f"{slot.name} holds a transform that may move pixels, and {name} can't follow it. Use augreg's "
+                    "own steps for geometry, and albumentations for color and noise"
+                )
+            if traits.mixes_samples and not (traits.pastes_boxes and target.follows_cutmix):
+                does = "pastes in a part of" if traits.pastes_boxes else "blends in"
+                raise ValueError(
+                    f"{slot.name} {does} another image, and {name} can't describe the result. Remove it"
+                )
+            if traits.corrupt_labels:
+                raise ValueError(
+                    f"{slot.name} changes a sample's one class label, so it can't be used with {name}"
+                )
+        self.target, self._program, self._backend, self._clips = target.bind(program), program, backend, clips
+        self.has_classes = type(target).find_classes is not Target.find_classes
+        self.has_regions = type(target).find_regions is not Target.find_regions
+        self.needed_by = program.reads_classes or program.needs_regions
+
+    def read(self, values: Any, sizes: Sizes, single: bool, frames: int = 1) -> Read:
+        target, program = self.target, self._program
+        targets, own_frames = self._flattened([values] if single else values, len(sizes), frames)
+        repeats = own_frames or 1
+        try:
+            read = target.read(targets, sizes.repeat(repeats, axis=0) if own_frames else sizes)
+            classes = target.find_classes(read) if program.reads_classes else None
+            regions = target.find_regions(read) if program.needs_regions else None
+        except BadSample as bad:
+            row, frame = divmod(bad.row, repeats)
+            raise BadSample(row, f"in frame {frame}, {bad.problem}" if own_frames else bad.problem) from None
+        if classes is not None and classes.rows is None:
+            classes = Classes(classes.indexes, np.arange(len(classes.indexes)))
+        return Read(
+            _Values(read, own_frames, classes),
+            classes and Classes(classes.indexes, classes.rows // repeats),  # type: ignore[operator]
+            regions and Regions(regions.points, regions.rows // repeats),
+        )
+
+    def follow(self, values: _Values, plan: Plan, single: bool, device: torch.device) -> Any:
+        read, frames, before = values
+        if (
+            before is not None
+            and (after := plan.classes) is not None
+            and (after.indexes != before.indexes).any()
+        ):
+            read = self.target.relabel(read, before, Classes(after.indexes, before.rows))
+        backend = backends.load(self._backend or ("cpu" if device.type == "cpu" else "torch"))
+        result = self.target.apply(read, Geometry.of(plan, backend, device, frames or 1))
+        return self._shaped(result, len(plan), frames, single, device)
+
+    def to_source(self, predictions: Any, plan: Plan, single: bool, frames: int) -> Any:
+        if any(isinstance(stage, Mix) for stage in plan.stages):
+            raise ValueError(
+                "this plan mixes images, so an output has no single source. Use pipeline.for_eval()"
+            )
+        single = single and not self._is_batch(predictions)
+        targets, own_frames = self._flattened([predictions] if single else predictions, len(plan), frames)
+        device = _device_of(targets)
+        geometry = InverseGeometry.of(plan, backends.load("cpu"), device, own_frames or 1)
+        try:
+            result = self.target.to_source(targets, geometry)
+        except BadSample as bad:
+            raise ValueError(f"prediction {bad.row // (own_frames or 1)}: {bad.problem}") from None
+        return self._shaped(result, len(plan), own_frames, single, device)
+
+    def _is_batch(self, value: Any) -> bool:
+        """A model's output for one image has a batch axis, and the pipeline's has none."""
+        is_sequence = self.target.is_sequence
+        return is_sequence(value) and len(value) == 1 and (not self._clips or is_sequence(value[0]))
+
+    def _flattened(self, targets: Any, count: int, frames: int) -> tuple[Sequence[Any], int | None]:
+        """A target for each sample, or for each frame, along with the number of frames."""
+        if (
+            isinstance(targets, Mapping | str)
+            or not hasattr(targets, "__len__")
+            or not getattr(targets, "ndim", 1)
+        ):
+            raise TypeError(
+                f"a batch of {count} images needs a list with a target for each, not {show(targets)}"
+            )
+        if len(targets) != count:
+            raise ValueError(
+                f"there are {count} images and {len(targets)} targets; give one target per image"
+            )
+        if not (self._clips and count and any(map(self.target.is_sequence, targets))):
+            return targets, None
+        for row, clip in enumerate(targets):
+            if (given := len(clip) if self.target.is_sequence(clip) else 1) != frames:
+                raise BadSample(row, f"it has {frames} frames, and targets for {given}")
+        if isinstance(targets, np.ndarray | torch.Tensor):
+            return targets.reshape(count * frames, *targets.shape[2:]), frames  # type: ignore[return-value]
+        return list(itertools.chain.from_iterable(targets)), frames
+
+    def _shaped(self, result: Any, count: int, frames: int | None, single: bool, device: torch.device) -> Any:
+        """As tensors on `device`, with the frames of each clip together, and no batch axis for one image."""
+        if isinstance(result, Mapping):
+            return {key: self._shaped(item, count, frames, single, device) for key, item in result.items()}
+        if (
+            not hasattr(result, "__len__")
+            or not getattr(result, "ndim", 1)
+            or len(result) != count * (frames or 1)
+        ):
+            raise ValueError(
+                f"{type(self.target).__name__}.apply must return an entry for each of the {count} samples, "
+                f"not {show(result)}"
+            )
+        result = _as_tensors(result, device)
+        if frames and isinstance(result, torch.Tensor):
+            result = result.unflatten(0, (count, frames))
+        elif frames:
+            result = [result[start : start + frames] for start in range(0, len(result), frames)]
+        return result[0] if single else result
+
+
+def _as_tensors(result: Any, device: torch.device) -> Any:
+    """A list's dicts are left as they are, since they may hold entries that must pass untouched."""
+    if isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biufc":
+        return upload(np.require(result, requirements=["C", "W"]), device)
+    if isinstance(result, list):
+        return [_as_tensors(item, device) for item in result]
+    return result.to(device) if isinstance(result, torch.Tensor) else result
+
+
+def _device_of(value: Any) -> torch.device:
+    while isinstance(value, Mapping | list | tuple) and value:
+        value = value.get("boxes") if isinstance(value, Mapping) else value[0]
+    return value.device if isinstance(value, torch.Tensor) else torch.device("cpu")

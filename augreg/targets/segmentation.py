@@ -1,0 +1,193 @@
+"""Masks that hold a class, or any other integer, for each pixel."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import PIL.Image
+import torch
+
+from augreg.core import limits
+from augreg.core.checks import integer, show
+from augreg.core.rng import Ints
+from augreg.io.images import pil
+from augreg.ops.batch import Stack
+from augreg.ops.plan import Classes
+from augreg.ops.stages import Mix, Sizes, Warp
+from augreg.planning.program import Program
+from augreg.targets import sides
+from augreg.targets.geometry import Geometry, InverseGeometry
+from augreg.targets.target import BadSample, Target, numbers, set_fields, to_numpy
+
+
+class _Masks(NamedTuple):
+    masks: Any  # a (1, H, W) array or tensor for each sample, stacked or in a list
+    relabeled: Ints | None = None  # (3, M): the sample, the class before and the class after
+
+
+@dataclass(frozen=True)
+class Segmentation(Target):
+    """(H, W) integers, or a palette or gray PIL image, to (N, H, W) int64. Outside the source it is `ignore`.
+
+    `swap` lists the pairs of classes, by name or index, that trade places in a mirror image.
+    """
+
+    follows_cutmix: ClassVar[bool] = True
+    ignore: int = 255
+    swap: sides.Pairs = ()
+
+    def __post_init__(self) -> None:
+        ignore = integer("ignore", self.ignore, -(2**63), 2**63 - 1)
+        set_fields(self, ignore=ignore, swap=sides.checked_pairs(self.swap))
+
+    def bind(self, program: Program) -> Segmentation:
+        pairs = sides.as_indexes(self.swap, program.class_names, "give the pipeline classes=, or use indexes")
+        if any(self.ignore in pair for pair in pairs):
+            raise ValueError(f"swap has the index {self.ignore}, which is the value of ignore and no class")
+        if pairs or program.guard:
+            sides.refuse_reflection(
+                program, "mirror images of classes that a mirror changes, under their old labels"
+            )
+        return dataclasses.replace(self, swap=pairs)
+
+    def read(self, targets: Sequence[Any], sizes: Sizes) -> _Masks:
+        if isinstance(targets, np.ndarray | torch.Tensor) and len(targets):
+            _checked_mask(targets[0], 0, sizes)
+            if (sizes == sizes[0]).all():
+                return _Masks(_plain(targets).reshape(len(sizes), 1, *sizes[0].tolist()))
+        return _Masks([_checked_mask(mask, row, sizes) for row, mask in enumerate(targets)])
+
+    def apply(self, values: _Masks, geometry: Geometry) -> torch.Tensor:
+        masks, relabeled = values
+        if not len(geometry):
+            return torch.empty((0, 0, 0), dtype=torch.int64)
+        masks = list(map(geometry.on_device, masks)) if isinstance(masks, list) else geometry.on_device(masks)
+        for warping, stages in itertools.groupby(geometry.stages, lambda stage: isinstance(stage, Warp)):
+            if warping:
+                part = Geometry(list(stages), geometry.backend, geometry.device)
+                masks = part.warp_masks(masks, self.ignore, tables=self._tables(part, relabeled))[:, None]
+                relabeled = None  # the guard allows no flip or rotation after mixing
+            else:
+                for mix in stages:
+                    assert isinstance(mix, Mix)
+                    masks = _pasted(masks, mix)
+        return masks[:, 0]
+
+    def _tables(self, geometry: Geometry, relabeled: Ints | None) -> Ints | None:
+        """For each sample, what its classes become. The guard's word holds over `swap`, so nothing swaps twice."""
+        if not self.swap and relabeled is None:
+            return None
+        count = 1 + max(np.max(self.swap or 0), 0 if relabeled is None else relabeled[1].max())
+        tables = np.where(geometry.mirrored[:, None], sides.permutation(self.swap, count), np.arange(count))
+        if relabeled is not None:
+            tables[relabeled[0], relabeled[1]] = relabeled[2]
+        return tables
+
+    def to_source(self, predictions: Sequence[Any], geometry: Geometry) -> Any:
+        """Class indexes come back with `ignore` where the output doesn't reach, and (C, H, W) scores with 0."""
+        assert isinstance(geometry, InverseGeometry)
+        results, tables = [], self._tables(geometry, None)
+        for row, given in enumerate(predictions):
+            maps = as_tensor(given)
+            if maps.is_floating_point() and maps.ndim in (2, 3):
+                check_size(tuple(maps.shape[-2:]), row, geometry.source_sizes, "prediction")
+                scores = geometry.resample(row, maps.reshape(-1, *maps.shape[-2:]), 0, "bilinear")
+                if self.swap and geometry.mirrored[row] and len(scores) > 1:
+                    scores = scores[sides.permutation(self.swap, len(scores)).tolist()]
+                results.append(scores if maps.ndim == 3 else scores[0])
+                continue
+            mask = _checked_mask(maps, row, geometry.source_sizes).long()
+            if tables is not None:
+                table = torch.from_numpy(tables[row]).to(mask.device)
+                mask = torch.where(
+                    (mask >= 0) & (mask < len(table)), table[mask.clamp(0, len(table) - 1)], mask
+                )
+            results.append(geometry.resample(row, mask, self.ignore)[0])
+        return geometry.stacked(results)
+
+    def find_classes(self, values: _Masks) -> Classes:
+        found = []
+        for mask in map(to_numpy, values.masks):
+            # Masks are mostly long runs of one class, and only each run's first pixel need be sorted.
+            flat = mask.ravel()
+            present = np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])).astype(np.int64)
+            found.append(present[(present >= 0) & (present < limits.MAX_CLASSES) & (present != self.ignore)])
+        rows = np.arange(len(found)).repeat(list(map(len, found))) if found else np.zeros(0, np.int64)
+        return Classes(np.concatenate([rows[:0], *found]), rows)
+
+    def relabel(self, values: _Masks, before: Classes, after: Classes) -> _Masks:
+        assert before.rows is not None
+        changed = before.indexes != after.indexes
+        return values._replace(relabeled=np.stack([before.rows, before.indexes, after.indexes])[:, changed])
+
+    def is_sequence(self, value: Any) -> bool:
+        if isinstance(value, list | tuple):
+            return bool(value) and np.ndim(value[0]) >= 2
+        return getattr(value, "ndim", 2) >= 3 and value.shape[2:] != (1,)
+
+
+def mask_from_pil(image: PIL.Image.Image) -> np.ndarray:
+    """A palette image's indexes, or a gray one's values. It is set upright by EXIF, as images are."""
+    pixels = np.atleast_3d(np.array(image))
+    pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels  # Pillow stores True as 255
+    pixels = pil.upright(pixels[..., :1] if image.mode in ("LA", "PA") else pixels, pil.orientation_of(image))
+    return pixels[..., 0] if pixels.shape[2] == 1 else pixels
+
+
+def as_tensor(value: Any) -> torch.Tensor:
+    if isinstance(value, torch.Tensor):
+        return _plain(value).detach()
+    return torch.from_numpy(np.array(mask_from_pil(value) if isinstance(value, PIL.Image.Image) else value))
+
+
+def check_size(size: tuple[int, ...], row: int, sizes: Sizes, name: str) -> None:
+    height, width = sizes[row].tolist()
+    if size != (height, width):
+        hint = " If the image has an EXIF rotation, it is set upright first." * (size == (width, height))
+        raise BadSample(
+            row,
+            f"its {name} is {'×'.join(map(str, size))}, and must be {height}×{width} like its image.{hint}",
+        )
+
+
+def _plain(stack: Stack) -> Stack:
+    return stack.as_subclass(torch.Tensor) if isinstance(stack, torch.Tensor) else stack
+
+
+def _checked_mask(given: Any, row: int, sizes: Sizes) -> Stack:
+    """As (1, H, W)."""
+    if isinstance(given, PIL.Image.Image):
+        mask: Any = mask_from_pil(given)
+    else:
+        mask = _plain(given) if isinstance(given, torch.Tensor) else numbers(given, row, "mask")
+    shape, size = tuple(mask.shape), tuple(sizes[row].tolist())
+    if len(shape) == 3 and size in (shape[1:], shape[:2]) and np.prod(shape) != np.prod(size):
+        raise BadSample(
+            row,
+            f"its mask has the shape {shape}, and must hold one class index for each pixel. Convert colors to "
+            "indexes, or use ar.PairedImage(interpolation='nearest') for several channels",
+        )
+    if len(shape) not in (2, 3):
+        raise BadSample(row, f"its mask must be (H, W) integers, not {show(given)}")
+    if shape not in ((1, *size), (*size, 1)):
+        check_size(shape, row, sizes, "mask")
+    if mask.is_floating_point() if isinstance(mask, torch.Tensor) else mask.dtype.kind == "f":
+        raise BadSample(
+            row,
+            f"its mask is {mask.dtype}, and class indexes are integers. Convert it, or use ar.PairedImage() for "
+            "values such as depth",
+        )
+    return mask.reshape(1, *size)
+
+
+def _pasted(masks: torch.Tensor, mix: Mix) -> torch.Tensor:
+    result = masks.clone()
+    for row in np.flatnonzero(mix.amounts).tolist():
+        left, top, right, bottom = mix.boxes[row].tolist()
+        result[row, :, top:bottom, left:right] = masks[row + int(mix.offsets[row]), :, top:bottom, left:right]
+    return result

@@ -66,7 +66,9 @@ def main() -> int:
         # Two versions of Numba would keep replacing each other's compiled kernels.
         "NUMBA_CACHE_DIR": str(folder / "numba"),
     }
-    return subprocess.call([python, "-m", "pytest", "-q", *for_pytest], cwd=ROOT, env=environment)
+    # Old packages call what the newest versions of their own dependencies have deprecated.
+    pytest = [python, "-m", "pytest", "-q", "-W", "ignore::DeprecationWarning"]
+    return subprocess.call([*pytest, *for_pytest], cwd=ROOT, env=environment)
 
 
 if __name__ == "__main__":

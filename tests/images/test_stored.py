@@ -1,5 +1,7 @@
 """mode=None, scientific TIFFs and deep color: files are written from known samples, and must give them back."""
 
+import io
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -113,7 +115,7 @@ def test_a_truncated_tiff_is_never_filled_with_zeros(tmp_path, layout):
 
 ENCODERS = {
     "png": imagecodecs.png_encode,
-    "tif": lambda pixels: imagecodecs.tiff_encode(pixels, photometric="rgb"),
+    "tif": lambda pixels: write_tiff(io.BytesIO(), pixels).getvalue(),
     "jp2": lambda pixels: imagecodecs.jpeg2k_encode(pixels, reversible=True, codecformat="jp2"),
     "ppm": lambda pixels: b"P6 34 21 65535\n" + pixels.astype(">u2").tobytes(),
 }

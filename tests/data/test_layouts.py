@@ -56,6 +56,13 @@ def test_what_looks_like_splits_with_no_telling_names_gets_a_warning(tmp_path):
             assert read(tmp_path).classes == ["part A", "part B"]
 
 
+@pytest.mark.parametrize("splits", [("train", "test"), ("training_set", "test_set"), ("val", "test")])
+def test_splits_with_no_class_folders_get_a_warning(tmp_path, splits):
+    make(tmp_path, *(f"{split}/1.png" for split in splits))
+    with pytest.warns(UserWarning, match="seems to hold splits.*one subfolder per class"):
+        ImageFolder(tmp_path)
+
+
 def test_images_beside_their_masks_get_a_warning(tmp_path):
     pets(tmp_path, "train", "test", classes=("images", "masks"))
     with pytest.warns(UserWarning, match="images and masks .* are taken as classes"):
@@ -84,9 +91,17 @@ def test_classes_with_the_names_of_splits(tmp_path, names):
 
 def test_other_folders_beside_the_splits_are_named(tmp_path):
     pets(tmp_path, "training_set", "test_set")
+    pets(tmp_path, "test_blurred", "test_rotated")
     make(tmp_path, "single_prediction/1.png")
-    with pytest.warns(UserWarning, match="leaving out single_prediction"):
+    with pytest.warns(UserWarning, match="leaving out single_prediction, test_blurred and test_rotated"):
         assert roots(tmp_path) == {"train": "training_set", "test": "test_set"}
+
+
+def test_unlabeled_images_beside_the_training_split_are_no_class(tmp_path):
+    pets(tmp_path, "train")
+    make(tmp_path, "unlabeled/1.png")
+    with pytest.warns(UserWarning, match="leaving out unlabeled"):
+        assert load_data(tmp_path).classes == ["cat", "dog"]
 
 
 @pytest.mark.parametrize("inner", ["", "/{}"])

@@ -57,6 +57,17 @@ def test_16_bit_color_is_bytes_in_rgb_mode(tmp_path, layout):
     assert_reads(write_tiff(tmp_path / "a.tif", pixels, **LAYOUTS[layout]), (pixels >> 8).astype("u1"), "RGB")
 
 
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg"])
+def test_everyday_tiffs_read_as_pillow_reads_them(tmp_path, compression):
+    for mode in ("L", "RGB", "CMYK", "YCbCr" if compression == "jpeg" else "P"):
+        image = Image.fromarray(samples("u1", 3)).convert(mode)
+        image.save(tmp_path / "a.tif", compression=compression, tiffinfo={274: 6})
+        with Image.open(io.BytesIO((tmp_path / "a.tif").read_bytes())) as image:
+            expected = np.asarray(image.convert("RGB"))
+        assert expected.shape == (34, 21, 3)
+        assert_reads(tmp_path / "a.tif", expected, "RGB")
+
+
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
 def test_white_is_the_highest_value_where_the_file_has_it_as_zero(tmp_path, dtype):
     pixels = samples(dtype, 1)
@@ -188,3 +199,13 @@ def test_a_jpeg_that_is_decoded_smaller_is_not_shifted(tmp_path, orientation, ro
     assert small.shape[:2] == ((30, 24) if orientation > 4 else (24, 30))
     expected = Image.fromarray(read_image(path)).resize(small.shape[1::-1], Image.Resampling.BILINEAR)
     assert np.abs(small - np.asarray(expected, float))[1:-1, 1:-1].mean() < 0.6
+
+
+def test_a_huge_tiff_is_refused_from_its_header(tmp_path):
+    path = write_tiff(tmp_path / "a.tif", samples("u1", 13))
+    for side, reason in ((20_000, "20,000×20,000.*limit"), (15_000, "13 bands.*limit")):
+        with tifffile.TiffFile(path, mode="r+") as file:
+            for tag in ("ImageWidth", "ImageLength"):
+                file.pages.first.tags[tag].overwrite(side)
+        with pytest.raises(OSError, match=reason):
+            read_image(path, None)

@@ -29,7 +29,13 @@ from augreg.io.images import read_header, read_shrunk, shrunk_size
 
 VERSION = 2  # version 1 had no checksums, so its pixels are decoded again
 MAX_PRIVATE_BYTES = 2**30
-_SLOT = np.dtype([("stamp", "<u8"), ("start", "<i8"), ("size", "<i8"), ("shape", "<i8", 3), ("dtype", "S4")])
+_SLOT = np.dtype(
+    [
+        ("stamp", "<u8"),
+        *((name, "<i8") for name in ("start", "size", "height", "width", "channels")),
+        ("dtype", "S4"),
+    ]
+)
 _CHECKSUM_BYTES = 8
 _ALIGNMENT = 64
 
@@ -55,7 +61,7 @@ class PixelCache:
 
     def read(self, index: int, path: str) -> np.ndarray:
         index %= len(self._slots)  # if the list of files has changed since, the stamp tells
-        stamp, start, size, shape, dtype = self._slots[index].item()
+        stamp, start, size, *shape, dtype = self._slots[index].item()
         if not size or _stamp(path) != stamp:
             return self._decode(path)  # it gets a new slot when the data set is next built
         if (pixels := self._private.get(index, shape, dtype)) is not None:
@@ -122,13 +128,13 @@ class PixelCache:
             with files.atomic_write(index) as temporary, temporary.open("wb") as file:
                 np.savez(file, version=VERSION, token=token, end=end, slots=slots)
 
-    def _new_slot(self, path: str, stamp: int) -> tuple[int, int, int, tuple[int, int, int], str]:
+    def _new_slot(self, path: str, stamp: int) -> tuple[int, int, int, int, int, int, str]:
         try:
             height, width, dtype, channels = read_header(path, self.mode)
         except OSError:  # as without a cache, the error comes when the image is read
-            return stamp, -1, 0, (0, 0, 0), ""
+            return stamp, -1, 0, 0, 0, 0, ""
         height, width = shrunk_size(height, width, self.max_side)
-        return stamp, -1, height * width * channels * dtype.itemsize, (height, width, channels), dtype.str
+        return stamp, -1, height * width * channels * dtype.itemsize, height, width, channels, dtype.str
 
 
 class _PrivateCopy:
@@ -154,9 +160,9 @@ class _PrivateCopy:
                 self._filled = mmap.mmap(-1, len(ends))
                 self._starts = np.concatenate([[0], ends[:-1]])
 
-    def get(self, index: int, shape: Any, dtype: Any) -> np.ndarray | None:
+    def get(self, index: int, shape: list[int], dtype: str) -> np.ndarray | None:
         if index < len(self._starts) and self._filled[index]:
-            return np.ndarray(shape, dtype, self._map, self._starts[index])
+            return np.ndarray(shape, dtype, self._map, self._starts.item(index))
         return None
 
     def put(self, index: int, pixels: np.ndarray) -> None:

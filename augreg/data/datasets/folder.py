@@ -36,7 +36,7 @@ class ImageFolder(ImageFiles):
         self.root = absolute(root)
         files = _class_files(self.root, self._cache_folder)
         self.classes, doubt = _numbered_classes(self.root, files, self._cache_folder)
-        if doubt := doubt or _doubt_about_layout(self.root):
+        if doubt := doubt or _doubt_about_layout(self.root, [name for name in files if files[name]]):
             warnings.warn(doubt, LayoutWarning, stacklevel=2)
         self.paths = [path for paths in files.values() for path in paths]
         index = {name: at for at, name in enumerate(self.classes)}
@@ -98,18 +98,21 @@ def _numbered_classes(root: Path, files: dict[str, list[str]], cache: Path | Non
     )
 
 
-def _doubt_about_layout(root: Path) -> str:
-    if splits := layout.split_folders(root):
-        if not layout.class_folders(splits["train"]):
-            return ""
-        names = listed(path.relative_to(root).parts[0] for path in splits.values())
+def _doubt_about_layout(root: Path, classes: list[str]) -> str:
+    if (splits := layout.split_folders(root)) and layout.class_folders(splits["train"], most=1):
+        tops = listed(path.relative_to(root).parts[0] for path in splits.values())
         return (
-            f"{root} seems to hold splits ({names}), and they are taken as its classes. "
+            f"{root} seems to hold splits ({tops}), and they are taken as its classes. "
             f"Give one split, such as {splits['train']}"
+        )
+    if layout.are_split_names(classes):
+        return (
+            f"{root} seems to hold splits ({listed(classes)}), and they are taken as its classes. Put each "
+            "split's images in one subfolder per class, or list their labels in a CSV file"
         )
     if (inner := layout.unwrapped(root)) != root:
         return f"{root} has one class only, so every image gets the same label. Did you mean {inner}?"
-    names = {name.lower(): name for name in listing.subfolders(root)}
+    names = {name.lower(): name for name in classes}
     if "images" in names and (masks := sorted(names.keys() & {"masks", "labels", "annotations"})):
         return (
             f"{names['images']} and {names[masks[0]]} in {root} are taken as classes. If they are images and "
@@ -117,7 +120,7 @@ def _doubt_about_layout(root: Path) -> str:
         )
     if not (repeated := layout.repeated_subfolders(root)):
         return ""
-    start = f"{listed(layout.class_folders(root))} in {root} are taken as classes"
+    start = f"{listed(classes)} in {root} are taken as classes"
     if "train" in layout.assign_roles(repeated):
         return f"{start}, and their splits ({listed(repeated)}) are merged. Put the splits above the classes"
     return (

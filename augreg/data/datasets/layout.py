@@ -22,7 +22,7 @@ _ROLES = {
 }
 _FILLER = "set|sets|data|dataset|split|image|images|img|imgs|label|labels"
 _WORD = re.compile(f"({'|'.join(_ROLES)})(?:{_FILLER})?")
-_NO_CLASS = re.compile(f"{_FILLER}|unknown|unlabell?ed|all|photos|pictures|jpe?g|png")
+_NO_CLASS = re.compile(f"{_FILLER}|unknown|unlabell?ed|all|extra|predict(ions?)?|photos|pictures|jpe?g|png")
 
 
 class SplitName(NamedTuple):
@@ -84,13 +84,24 @@ def split_folders(root: Path) -> dict[str, Path]:
         if len(classes) < 2 or listing.has_loose_images(train):
             return {}
         held = {name: path for name, path in others.items() if listing.has_images(path)}
-        alike = [name for name, path in held.items() if _mostly_among(class_folders(path), classes)]
-        unnamed = [name for name in alike if name not in names.values()]
-        if len(names) == 1 and len(held) == 1 and unnamed and role_of(unnamed[0]) is None:
-            names["test"] = unnamed[0]
-        elif len(unnamed) >= len(names) or (len(unnamed) == len(alike) and set(held) - set(names.values())):
+        alike = {name for name, path in held.items() if _mostly_among(class_folders(path), classes)}
+        unnamed = {name for name in held if role_of(name) is None}
+        if len(names) == len(held) == len(unnamed & alike) == 1:
+            names["test"] = unnamed.pop()
+        elif len(unnamed & alike) >= len(names):  # such as train/red/ beside bus/red/ and car/red/
+            return {}
+        elif not alike - unnamed and not all(map(is_no_class, unnamed)):  # train/steam/ beside bus/
             return {}
     return {role: others.get(name, train) for role, name in names.items()}
+
+
+def are_split_names(names: Iterable[str]) -> bool:
+    """Whether these are the splits of one data set, as training_set and test_set are."""
+    found = [split_name(name) for name in names]
+    named = [name for name in found if name]
+    return len(named) == len(found) and len({name.rest for name in named}) == 1 < len(
+        {name.role for name in named}
+    )
 
 
 def class_folders(folder: Path, most: int | None = None) -> list[str]:

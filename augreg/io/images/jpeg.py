@@ -3,7 +3,6 @@
 import contextlib
 import re
 import struct
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,6 +12,7 @@ _BASELINE_OR_PROGRESSIVE = (0xC0, 0xC1, 0xC2)
 _PROGRESSIVE, _APP1, _START_OF_SCAN = 0xC2, 0xE1, 0xDA
 _METADATA = {*range(0xE1, 0xEE), 0xEF, 0xFE}  # not APP0 and APP14, which name the color space
 _START, _END = b"\xff\xd8", b"\xff\xd9"
+_SEGMENT_HEAD = struct.Struct(">BBH")
 _XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([0-9])')
 # Below this side, two of libjpeg's scales can round to the same size, and it may pick the other.
 _SMALLEST_REDUCED = 16
@@ -61,7 +61,7 @@ def repaired(data: bytes) -> tuple[bytes, int] | None:
 
     try:
         frame, orientation = _frame_and_orientation(data)
-        segments = list(_segments(data))
+        segments = _segments(data)
         scans = data[segments[-1][1] :]
         kept = (data[start:end] for marker, start, end in segments[:-1] if marker not in _METADATA)
         bare = b"".join([_START, *kept, scans, _END])
@@ -76,17 +76,18 @@ def repaired(data: bytes) -> tuple[bytes, int] | None:
     return bare, orientation
 
 
-def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+def _segments(data: bytes) -> list[tuple[int, int, int]]:
     """The marker, start and end of each segment, up to the first scan's header."""
     if not data.startswith(_START):
         raise ValueError("not a JPEG file")
+    segments = []
     at, marker = 2, 0
     while marker != _START_OF_SCAN:
-        lead, marker, length = struct.unpack_from(">BBH", data, at)
+        lead, marker, length = _SEGMENT_HEAD.unpack_from(data, at)
         if lead != 0xFF or marker == 0xFF:
             raise ValueError("stray bytes between segments")
-        yield marker, at, at + 2 + length
-        at += 2 + length
+        segments.append((marker, at, at := at + 2 + length))
+    return segments
 
 
 def _frame_and_orientation(data: bytes) -> tuple[tuple[int, ...] | None, int]:

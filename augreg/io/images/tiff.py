@@ -102,7 +102,8 @@ def opened(file: IO[bytes], head: bytes, as_stored: bool) -> Iterator[Tiff | Non
                 tiff = stack.enter_context(tifffile.TiffFile(file, _multifile=False))
                 page = tiff.pages.first
                 ours = (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, *((_CMYK,) if as_stored else ()))
-                if page.photometric in ours and page.bitspersample >= 8 and page.compression != _OLD_JPEG:
+                has_codec = page.compression in tifffile.TIFF.DECOMPRESSORS and page.compression != _OLD_JPEG
+                if page.photometric in ours and page.bitspersample >= 8 and has_codec:
                     image = Tiff(tiff, as_stored) if page.dtype and 0 not in page.shape else None
         yield image
 

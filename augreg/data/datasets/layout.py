@@ -88,10 +88,11 @@ def split_folders(root: Path) -> dict[str, Path]:
         unnamed = {name for name in held if role_of(name) is None}
         if len(names) == len(held) == len(unnamed & alike) == 1:
             names["test"] = unnamed.pop()
-        elif len(unnamed & alike) >= len(names):  # such as train/red/ beside bus/red/ and car/red/
-            return {}
-        elif not alike - unnamed and not all(map(is_no_class, unnamed)):  # train/steam/ beside bus/
-            return {}
+        else:
+            outnumbered = len(unnamed & alike) >= len(names)  # train/red/ beside bus/red/ and car/red/
+            unmatched = alike <= unnamed and not all(map(is_no_class, unnamed))  # train/steam/ beside bus/
+            if outnumbered or unmatched:
+                return {}
     return {role: others.get(name, train) for role, name in names.items()}
 
 

@@ -6,6 +6,7 @@ from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 
 from augreg.io.images import bands, deep_color, jpeg, pil, png, tiff
 from augreg.io.images.bands import Bands
@@ -28,7 +29,7 @@ def decode(data: bytes, path: str, mode: str | None, factor: int) -> jpeg.Decode
     if decoded := jpeg.decode(data, mode, factor):
         return decoded
 
-    def with_pillow(image: Image.Image, file: IO[bytes]) -> np.ndarray | Bands:
+    def with_pillow(image: ImageFile, file: IO[bytes]) -> np.ndarray | Bands:
         if deep := deep_color.read(image, data, mode is None):
             if image.format == "PNG" and png.has_late_metadata(file):
                 image.load()
@@ -57,7 +58,7 @@ def layout(file: IO[bytes], as_stored: bool) -> tuple[Layout, int]:
             return Layout(height, width, channels, dtype)
         return Layout(height, width, colors or 3, bands.shown_dtype(dtype, colors))
 
-    def with_pillow(image: Image.Image, file: IO[bytes]) -> Layout:
+    def with_pillow(image: ImageFile, file: IO[bytes]) -> Layout:
         size = image.height, image.width
         if image.format == "PNG":
             if png.has_late_metadata(file):
@@ -80,7 +81,7 @@ def layout(file: IO[bytes], as_stored: bool) -> tuple[Layout, int]:
     return _forgiving(file, with_pillow)
 
 
-def _forgiving(file: IO[bytes], read: Callable[[Image.Image, IO[bytes]], Result]) -> tuple[Result, int]:
+def _forgiving(file: IO[bytes], read: Callable[[ImageFile, IO[bytes]], Result]) -> tuple[Result, int]:
     """Pillow gives up on a file for its metadata or its end marker, so it gets a second try without them."""
     try:
         return _with_pillow(file, read)
@@ -96,7 +97,7 @@ def _forgiving(file: IO[bytes], read: Callable[[Image.Image, IO[bytes]], Result]
         raise
 
 
-def _with_pillow(file: IO[bytes], read: Callable[[Image.Image, IO[bytes]], Result]) -> tuple[Result, int]:
+def _with_pillow(file: IO[bytes], read: Callable[[ImageFile, IO[bytes]], Result]) -> tuple[Result, int]:
     file.seek(0)
     with Image.open(file) as image:
         if image.format == "EPS":  # loading one would run it in Ghostscript

@@ -3,7 +3,7 @@
 import logging
 
 import numpy as np
-from PIL import Image
+from PIL import ImageFile
 
 from augreg.io.images import png
 from augreg.io.images.bands import Bands
@@ -15,7 +15,7 @@ _AVIF_CODEC, _AVIF_FLAGS, _AVIF_DEEP, _AVIF_TWELVE = b"av1C", 6, 0x40, 0x20
 logging.getLogger("imagecodecs").addFilter(lambda record: "Interlace handling" not in record.getMessage())
 
 
-def read(image: Image.Image, data: bytes, as_stored: bool) -> Bands | None:
+def read(image: ImageFile.ImageFile, data: bytes, as_stored: bool) -> Bands | None:
     """uint16 samples with 65535 as white, or None if Pillow loses nothing. `image` is `data`, opened."""
     white = _white_level(image, data, as_stored)
     if white <= 255:
@@ -38,7 +38,7 @@ def read(image: Image.Image, data: bytes, as_stored: bool) -> Bands | None:
     return Bands(samples.astype(np.uint16), 1 if channels < 3 else 3, alpha, image.info.get("transparency"))
 
 
-def _white_level(image: Image.Image, data: bytes, as_stored: bool) -> int:
+def _white_level(image: ImageFile.ImageFile, data: bytes, as_stored: bool) -> int:
     if image.format == "PNG" and png.deep_channels(data):
         return 65535
     if image.format == "PPM" and data.startswith(b"P6") and image.tile[0].codec_name == "ppm":

@@ -52,7 +52,9 @@ def compile_all(capability: int, sample: bool) -> None:
         # Other sizes, strides and alignments must compile nothing more.
         images = torch.zeros((17, channels, 16, 33), dtype=given)
         pipeline(images)
+        known = len(compiled)
         pipeline(images[1:2, :, :1, 1:2])
+        assert len(compiled) == known
     warps = ar.Pipeline([ar.Elastic()]).plan(torch.zeros((1, 1, 4, 4))).warps
     for given, dtype in itertools.islice(
         itertools.product(masks.DTYPES, (torch.int64, torch.uint8)), 1 if sample else None

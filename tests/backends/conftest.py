@@ -2,7 +2,8 @@ import pytest
 import torch
 
 import augreg as ar
-from augreg.ops.batch import as_batch, to_tensor
+from tests.support import triton_on_cpu
+from tests.support.devices import DEVICE, on_device
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -15,11 +16,15 @@ def run_on(request):
         pipeline = ar.Pipeline(**arguments, backend="cpu" if request.param == "cpu" else "torch")
         if request.param != "cuda":
             return pipeline(images, labels, ids, epoch)
-        batch = as_batch(images)
-        result = pipeline(
-            batch._replace(stacks=[to_tensor(s).cuda() for s in batch.stacks]), labels, ids, epoch
-        )
+        result = pipeline(on_device(pipeline.route.as_batch(images)), labels, ids, epoch)
         assert (result if labels is None else result[0]).is_cuda
         return result.cpu() if labels is None else tuple(part.cpu() for part in result)
 
     return run
+
+
+@pytest.fixture
+def counts():
+    """The Triton back end runs on `DEVICE`, and its uploads and launches are counted."""
+    with triton_on_cpu.counted() if DEVICE == "cuda" else triton_on_cpu.interpreted() as counts:
+        yield counts

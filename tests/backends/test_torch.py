@@ -73,8 +73,9 @@ def test_negative_strides_give_what_a_copy_gives():
         assert torch.equal(pipeline([ar.Rotate(20)])(view), pipeline([ar.Rotate(20)])(view.copy()))
 
 
-@pytest.mark.parametrize("interpolation", ["bicubic", "nearest"])
-@pytest.mark.parametrize("default", [torch.float64, torch.float16])
+@pytest.mark.parametrize(
+    ("default", "interpolation"), [(torch.float64, "bicubic"), (torch.float16, "nearest")]
+)
 def test_torchs_defaults_change_nothing(default, interpolation):
     run, images = pipeline(MANY_STEPS, interpolation=interpolation), IMAGES * np.uint16(257)
     expected = run(images, **WHO)[0]

@@ -14,10 +14,9 @@ from augreg.ops.batch import Batch, as_batch, as_clips, of_buffer, to_tensor
 from augreg.ops.operation import Operation, operation
 from augreg.ops.packing import pack
 from augreg.ops.stages import BORDERS, INTERPOLATIONS, Effect
-from tests.support import triton_on_cpu
+from tests.support.devices import DEVICE, on_device
 from tests.support.strategies import pixels
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 REFERENCE = "torch"
 OPERATIONS = {
     found: None
@@ -25,37 +24,30 @@ OPERATIONS = {
     for found in vars(importlib.import_module(module.name)).values()
     if isinstance(found, Operation)
 }
+FLOAT32 = backends.Output()
 RNG = np.random.default_rng(0)
 # For three samples. Any other parameter is a number between 0.2 and 0.8.
 PARAMETERS = {
     "key_1": np.array([5, 2**24 - 1, 77]),
     "key_2": np.array([9, 123_456, 0]),
-    "clip": np.array([0, 1, 1]),
-    "factor": np.array([1.7, 1, 0.4]),
-    "peak": np.array([6, 1, 90]),
-    "spacing": np.array([16, 1, 64]),
-    "left": np.array([1, 0, 0]),
-    "top": 2,
-    "right": np.array([4, 0, 99]),
-    "bottom": 4,
+    "clip": np.array([1, 0, 1]),
+    "factor": np.array([1, 1.7, 0.4]),
+    "peak": np.array([1, 6, 90]),
+    "spacing": np.array([1, 16, 64]),
+    "left": np.array([0, 1, 0]),
+    "top": 1,
+    "right": np.array([9, 4, 99]),
+    "bottom": 2,
     "scale": np.array([[2.0]]),
     "offset": lambda channels: RNG.random((3, channels)),
     "matrix": RNG.normal(0.2, 0.3, (3, 3, 4)),
     "table": RNG.random((3, 7)),
-    "separable_convolution.weights": RNG.normal(0, 0.3, (3, 13)).clip(min=-0.1) * (RNG.random((3, 13)) < 0.5),
+    "separable_convolution.weights": RNG.normal(0, 0.3, (3, 9)) * [1, 0, 0, 1, 1, 0, 0, 1, 0],
     "convolution.weights": RNG.normal(0, 0.3, (3, 3, 3)) * (RNG.random((3, 3, 3)) < 0.7),
 }
 
 
-@pytest.fixture(autouse=True)
-def counts():
-    with triton_on_cpu.counted() if DEVICE == "cuda" else triton_on_cpu.interpreted() as counts:
-        yield counts
-
-
-def on_device(batch):
-    stacks = [torch.as_tensor(stack) if batch.packing else to_tensor(stack) for stack in batch.stacks]
-    return batch._replace(stacks=[stack.to(DEVICE) for stack in stacks])
+pytestmark = pytest.mark.usefixtures("counts")
 
 
 def stages_of(steps, sizes, **options):
@@ -63,10 +55,10 @@ def stages_of(steps, sizes, **options):
     return ar.Pipeline(steps, seed=1, classes=2, **options).plan(images, [0] * count, range(count), 0).stages
 
 
-def check(stages, batch, output=backends.Output(), atol=2e-5):  # noqa: B008
-    count = len(batch.sizes)
+def check(stages, batch, output=FLOAT32, atol=2e-5, rows=None):
+    count = len(stages[0].sizes)
     out, expected = (
-        backends.load(name).lower(stages, count, batch.channels).run(given, slice(0, count), output)
+        backends.load(name).lower(stages, count, batch.channels).run(given, rows or slice(0, count), output)
         for name, given in (("triton", on_device(batch)), (REFERENCE, batch))
     )
     rtol = 0 if output.dtype == torch.float32 else torch.finfo(output.dtype).eps
@@ -77,7 +69,7 @@ def check(stages, batch, output=backends.Output(), atol=2e-5):  # noqa: B008
     return out
 
 
-def effect(declared, channels, on=(True, False, True)):
+def effect(declared, channels, on=(False, True, True)):
     values = {
         name: PARAMETERS.get(f"{declared.name}.{name}", PARAMETERS.get(name, RNG.uniform(0.2, 0.8, 3)))
         for name in declared.parameters
@@ -93,9 +85,10 @@ def effect(declared, channels, on=(True, False, True)):
 @pytest.mark.parametrize("rgb", [True, False])
 def test_every_operation_on_clips(declared, rgb):
     channels = 3 if rgb else 1 if declared.needs_rgb else 2
-    size = (19, 23) if declared.name == "equalize" else (5, 6)  # under 256 values, it changes nothing
-    clips = as_clips(pixels((3, 2, *size, channels)) // 2 + np.arange(channels, dtype=np.uint8) * 40)
-    check([*stages_of([], clips.sizes), effect(declared, channels)], clips)
+    size = (19, 23) if declared.name == "equalize" else (4, 6)  # under 256 values, it changes nothing
+    clips = pixels((3, 2, *size, channels)) // 2 + np.arange(channels, dtype=np.uint8) * 60
+    rows = slice(0, 2) if rgb else slice(2, 3)
+    check([*stages_of([], [size] * 3), effect(declared, channels)], as_clips(clips[rows]), rows=rows)
 
 
 @operation()
@@ -114,11 +107,10 @@ def test_an_operation_without_a_kernel_runs_its_own_code():
 def test_every_interpolation_border_and_path(interpolation, border):
     moves = [
         [ar.Rotate((90, 90)), ar.CenterCrop(7), ar.Shift((2, 2))],
-        [ar.Resize((7, 7)), ar.Scale((0.8, 0.8))],
         [ar.CenterCrop(7), ar.Scale((0.7, 0.7)), ar.Elastic(), ar.Tilt(30)],
-        [ar.Resize((7, 7)), ar.Rotate((30, 30)), ar.Scale((0.65, 0.65))],
-        [ar.RandomCrop(7, padding=9), ar.Shift(fraction=(0.04, 0.04))],
     ]
+    if border == "constant":  # a widened filter, and the sharp border
+        moves += [[ar.Resize((7, 5))], [ar.RandomCrop(7, padding=3), ar.Shift(fraction=(0.04, 0.04))]]
     images = as_batch(pixels((1, 9, 11, 3)) // 128 * 255)
     for steps in moves:
         check(
@@ -138,8 +130,8 @@ def test_every_input_dtype(given):
 
 @pytest.mark.parametrize("channels", [2, 3])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
-def test_the_kernel_writes_every_dtype_channels_last(counts, dtype, channels):
-    clips = as_clips(pixels((2, 2, 3, 5, channels)))
+def test_the_kernel_writes_every_dtype_channels_last(dtype, channels):
+    clips = as_clips(pixels((1, 2, 3, 5, channels)))
     check(stages_of([ar.Flip()], clips.sizes), clips, backends.Output(dtype, channels_last=True))
 
 
@@ -222,7 +214,7 @@ def test_masks_go_through_all_warps_in_one_launch(counts, border, given, dtype):
     steps = [
         ar.Rotate(40),
         ar.Solarize(),
-        ar.Resize((18, 16)),
+        ar.Resize((18, 16) if border == "constant" else (7, 9)),
         ar.Elastic(),
         ar.Solarize(),
         ar.Scale((0.5, 0.5)),

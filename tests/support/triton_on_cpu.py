@@ -35,6 +35,7 @@ def counted(run=True):
 
     def counted_launch(*arguments, **constants):
         counts.launches += 1
+        assert {type(one) for one in arguments[1:]} <= {torch.Tensor, int, float}, "a GPU would refuse these"
         if run:
             with np.errstate(all="ignore"):  # the interpreter computes both sides of a `where` with NumPy
                 launch(*arguments, **constants)

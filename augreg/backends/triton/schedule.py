@@ -46,13 +46,13 @@ class Schedule:
             if not self.groups or (isinstance(item, FusedPass) and item.mix):
                 self.groups.append([])
             self.groups[-1].append(item)
-        self.channels = channels
+        self.channels = int(channels)  # Triton refuses NumPy's integers
         self._uploads: dict[tuple[torch.device, int], dict[int, list[Tensor]]] = {}
 
     def run(self, batch: Batch, rows: slice, output: Output) -> Tensor:
         source = locate(batch)
         tables, table = self._upload(source)
-        run = Run(tables, source.tensors[0].device, batch.frames, self.channels, batch.holds_integers)
+        run = Run(tables, source.tensors[0].device, int(batch.frames), self.channels, batch.holds_integers)
         given: Input | Buffer = Input(source, table, rows.start)
         for group in self.groups:
             written = output if group is self.groups[-1] and isinstance(group[-1], FusedPass) else Output()

@@ -96,12 +96,7 @@ def interface(manual):
                 is_step = any(kind.__name__ == "Step" for kind in value.__mro__)
                 if is_step and (name, member) != ("LabelSmoothing", "__call__"):
                     shown = name.endswith("Step") and member in ("draw", "apply")
-                if (
-                    shown
-                    and member != "rate"
-                    and owner.__module__.startswith("augreg")
-                    and not re.match("_(?!_call)", member)
-                ):
+                if shown and owner.__module__.startswith("augreg") and not re.match("_(?!_call)", member):
                     found = getattr(value, member)
                     signatures[f"{module.__name__}:{name}.{member}"] = (
                         stored.parameters(found) if inspect.isroutine(found) else None

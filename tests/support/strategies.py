@@ -99,6 +99,8 @@ def cases(draw):
         if wrapping:
             other = crops(size) if wrapping is ar.OneOf else geometric
             crop = wrapping([crop, draw(other)], p=draw(chances))
+        elif draw(st.booleans()):
+            crop = ar.Group([ar.RandomResize((0.3, 1.7), p=0.8), crop])
         steps.insert(draw(st.integers(0, len(steps))), crop)
     steps[:0] = draw(st.sampled_from([[]] * 6 + [[ar.Orient("rot90")], [ar.Orient("antitranspose")]]))
     if draw(st.booleans()):

@@ -137,7 +137,7 @@ def _joins(entry, earlier):
         return False
     # A letterbox's padding must not show what an earlier step has cut away.
     return not isinstance(entry.step, ar.Letterbox) or all(
-        isinstance(one.step, ar.Flip | ar.Resize | ar.Orient)
+        isinstance(one.step, ar.Flip | ar.Resize | ar.RandomResize | ar.Orient)
         or any(dict(entry.path).get(choice, branch) != branch for choice, branch in one.path)
         for one in earlier
     )

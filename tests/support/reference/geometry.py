@@ -104,6 +104,12 @@ def resize(self, draws, canvas):
 
 
 @step
+def random_resize(self, draws, canvas):
+    factor = draws.uniform(*around(self.scale, 1))
+    canvas.show(0, 0, *canvas.size[::-1], tuple(max(round(side * factor), 1) for side in canvas.size))
+
+
+@step
 def letterbox(self, draws, canvas):
     size, source = np.array(pair(self.size)), np.array(canvas.size)
     fitted = np.rint(source * (size / source).min()).clip(1, size)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from augreg import backends
-from augreg.backends.numba.schedule import to_array
+from augreg.backends.numba.sources import to_array
 from augreg.ops.batch import Batch, as_batch, as_clips
 from augreg.ops.stages import External, Mix, Stage, Warp, all_equal
 

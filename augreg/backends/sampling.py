@@ -15,19 +15,16 @@ last pixels' centers. A mask goes backward through all of a plan's warps like th
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from augreg.backends import opcodes
-from augreg.backends.opcodes import Table
 from augreg.core.jit import inlined, kernel
 from augreg.core.rng import Ints
 from augreg.ops import filters, noise
-from augreg.ops.operation import Operation
-from augreg.ops.stages import Bools, Effect, External, Mix, Pass, Sizes, Stage, Warp, passes
+from augreg.ops.stages import Bools, Effect, Mix, Sizes, Stage, Warp
 
 # A geometry row has the 3×3 map from an output pixel's (column, row, 1) to the source's, and then:
 RADIUS_X, RADIUS_Y = 9, 10  # by how much the filter is widened; 1 is plain interpolation
@@ -53,50 +50,16 @@ class LoweredWarp(NamedTuple):
     ]  # float64 for nearest, whose paths are COPY and NEAREST, and otherwise float32
     waves: NDArray[np.floating]  # (N, count, 5), of the same type
     sizes: Sizes
-    fill: Table  # one value for all channels, or one for each
+    fill: NDArray[np.float32]  # one value for all channels, or one for each
     interpolation: str
 
     def take(self, rows: slice | Ints) -> LoweredWarp:
         return self._replace(geometry=self.geometry[rows], waves=self.waves[rows], sizes=self.sizes[rows])
 
 
-class LoweredPass(NamedTuple):
-    warp: LoweredWarp | None
-    code: NDArray[np.int32]
-    table: Table
-
-    def take(self, rows: slice) -> LoweredPass:
-        return LoweredPass(self.warp and self.warp.take(rows), self.code, self.table[rows])
-
-
-def lower(
-    stages: Sequence[Stage], count: int, fusable: Callable[[Operation], bool]
-) -> list[LoweredPass | Effect | Mix]:
-    """The stages as passes. What is not a `fusable` point operation stays as it is."""
-    clamps = iter(clamped(stages, count))
-    lowered: list[LoweredPass | Effect | Mix] = []
-    for item in passes(stages, fusable):
-        assert not isinstance(item, External)
-        if isinstance(item, Pass):
-            lowered.append(lower_pass(item, count, next(clamps) if item.warp else False))
-        else:
-            lowered.append(item)
-    return lowered
-
-
-def lower_pass(item: Pass, count: int, clamp: Bools | bool = False) -> LoweredPass:
-    return LoweredPass(item.warp and lower_warp(item.warp, clamp), *opcodes.pack(item.effects, count))
-
-
 def lower_warp(warp: Warp, clamp: Bools | bool = False) -> LoweredWarp:
-    geometry, waves = _invert(warp)
-    if warp.interpolation == "nearest":
-        geometry[:, PATH] = np.where(geometry[:, PATH] == COPY, COPY, NEAREST)
-        geometry[:, RADIUS_X:PATH] = 1
-    else:
-        geometry, waves = geometry.astype(np.float32), waves.astype(np.float32)
-    if clamp is not False:
-        geometry[:, CLAMP] = clamp
+    dtype = np.float64 if warp.interpolation == "nearest" else np.float32
+    geometry, waves = (array.astype(dtype, copy=False) for array in invert(warp, clamp))
     return LoweredWarp(geometry, waves, warp.sizes, np.array(warp.fill, np.float32), warp.interpolation)
 
 
@@ -104,7 +67,7 @@ def lower_for_masks(warps: Sequence[Warp]) -> list[LoweredWarp]:
     return [lower_warp(warp._replace(interpolation="nearest")) for warp in warps]
 
 
-def least_shrink(warp: Warp) -> Table:
+def least_shrink(warp: Warp) -> NDArray[np.float32]:
     """By how much each source may be reduced before the warp, with no loss of detail. Nearest allows none."""
     return lower_warp(warp).geometry[:, RADIUS_X:PATH].min(1).astype(np.float32)
 
@@ -131,7 +94,9 @@ def clamped(stages: Sequence[Stage], count: int) -> list[Bools | bool]:
 
 def _keeps_unit_range(effect: Effect) -> Bools | bool:
     operation, parameters = effect.operation, effect.parameters
-    if "clip" in operation.parameters and operation in opcodes.OPCODES:
+    if not getattr(operation.apply, "__module__", "").startswith("augreg.ops."):
+        return False  # a user's code promises nothing
+    if "clip" in operation.parameters:
         return np.asarray(parameters["clip"]) != 0
     if operation is noise.erase:
         return np.abs(np.asarray(parameters["value"]) - 0.5) <= 0.5
@@ -139,11 +104,11 @@ def _keeps_unit_range(effect: Effect) -> Bools | bool:
         weights = np.asarray(parameters["weights"])
         weights = weights.reshape(len(weights), -1)
         return (weights.min(1) >= 0) & (weights.sum(1) < 1.0001)
-    built_in = operation.apply.__module__.startswith("augreg.ops.")
-    return operation is noise.salt_and_pepper or (built_in and operation.needs_unit_range)
+    return operation is noise.salt_and_pepper or operation.needs_unit_range
 
 
-def _invert(warp: Warp) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def invert(warp: Warp, clamp: Bools | bool = False) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The geometry rows and the waves, before they are rounded to float32."""
     waves = warp.waves.astype(np.float64, order="C")
     if waves.size:  # from the center to pixel indexes
         waves[..., 2] -= (waves[..., :2] * (warp.sizes[:, None, ::-1] - 1) / 2).sum(2)
@@ -157,6 +122,11 @@ def _invert(warp: Warp) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         raise ValueError(
             "the geometric steps together flatten the image to a line, or give a matrix that is not finite"
         )
+    if warp.interpolation == "nearest":
+        geometry[:, PATH] = np.where(geometry[:, PATH] == COPY, COPY, NEAREST)
+        geometry[:, RADIUS_X:PATH] = 1
+    if clamp is not False:
+        geometry[:, CLAMP] = clamp
     return geometry, waves
 
 

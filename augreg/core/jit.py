@@ -6,6 +6,7 @@ import contextlib
 import functools
 import gc
 import hashlib
+import re
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -26,17 +27,30 @@ _OPTIONS = {
 }
 
 
+_IMPORT = re.compile(r"^from (augreg[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
 @functools.cache
-def _fingerprint() -> str:
-    """Numba's cache watches one file, so it would miss a change in a callee, or bounds checks being on."""
-    root = Path(__file__).parents[1]
-    sources = [
-        *sorted(root.glob("ops/*.py")),
-        *sorted(root.glob("backends/*.py")),
-        *sorted(root.glob("backends/numba/*.py")),
-    ]
-    content = b"".join(path.read_bytes() for path in sources if path.exists())
-    return hashlib.sha256(content + str(numba.config.BOUNDSCHECK).encode()).hexdigest()[:8]
+def _read(module: str) -> tuple[str, list[str]]:
+    """The source of one of augreg's modules, and the names of all that it may import. A package has neither."""
+    path = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_text("utf-8") if path.exists() else ""
+    found = _IMPORT.findall(source)
+    return source, [name for parent, names in found for name in (parent, *_submodules(parent, names))]
+
+
+def _submodules(parent: str, names: str) -> list[str]:
+    return [] if _read(parent)[0] else [f"{parent}.{name}" for name in re.findall(r"\w+", names)]
+
+
+@functools.cache
+def _fingerprint(module: str) -> str:
+    """Numba's cache watches one file, so it would miss a change in an imported one, or bounds checks being on."""
+    modules = [module]
+    for known in modules:
+        modules += [name for name in dict.fromkeys(_read(known)[1]) if name not in modules]
+    content = "".join(_read(name)[0] for name in modules) + str(numba.config.BOUNDSCHECK)
+    return hashlib.sha256(content.encode()).hexdigest()[:8]
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -51,8 +65,24 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and keep the result on disk."""
-    function.__qualname__ += f"_{_fingerprint()}"
-    compiled = numba.njit(**_OPTIONS)(function)
+    return _cached(function)
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """Compile a function that a kernel calls by its address, and keep the result on disk."""
+    return _cached(function, no_cpython_wrapper=True)
+
+
+def address_of_compiled(function: Any, argument_types: tuple[Any, ...]) -> int:
+    function.compile(argument_types)
+    compiled = function.overloads[argument_types]
+    with numba.core.compiler_lock.global_compiler_lock:
+        return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+def _cached(function: Callable[..., Any], **options: bool) -> Any:
+    function.__qualname__ += f"_{_fingerprint(function.__module__)}"
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     if numba.config.DISABLE_JIT:
         return compiled
     folder = None

@@ -4,17 +4,71 @@ from __future__ import annotations
 
 import functools
 import os
+import queue
+import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
+
+import torch
 
 Job = TypeVar("Job")
 
+_THREAD_VALUES = 500_000  # less work than this is done before another thread has woken
+
+
+class _Request:
+    """For one more thread's help. Whoever takes `claim` first decides whether it runs: a helper, or its owner."""
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        self.function: Callable[[], None] | None = function
+        self.claim, self.running = threading.Lock(), threading.Lock()
+        self.running.acquire()
+        self.error: BaseException | None = None
+
+    def serve(self) -> None:
+        if self.claim.acquire(blocking=False):
+            try:
+                assert self.function
+                self.function()
+            except BaseException as error:
+                self.error = error
+            self.running.release()
+
+    def finish(self) -> None:
+        if not self.claim.acquire(blocking=False):
+            self.running.acquire()
+        self.function = None  # it holds the caller's arrays
+
+
+class _Pool:
+    """Asking for help costs about a microsecond. An executor's futures take thirty, all on the calling thread."""
+
+    def __init__(self) -> None:
+        self.requests: queue.SimpleQueue[_Request] = queue.SimpleQueue()
+        self.size, self.limit = 0, max(os.cpu_count() or 1, 4)
+        self.growing = threading.Lock()
+
+    def grow(self, size: int) -> None:
+        with self.growing:
+            while self.size < min(size, self.limit):
+                threading.Thread(target=self._serve, name=f"augreg_{self.size}", daemon=True).start()
+                self.size += 1
+
+    def _serve(self) -> None:
+        while True:
+            self.requests.get().serve()
+
 
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool(process: int) -> _Pool:
     """One for each process, because a forked child has none of its parent's threads."""
-    return ThreadPoolExecutor(max(os.cpu_count() or 1, 4), thread_name_prefix="augreg")
+    return _Pool()
+
+
+def threads_for(count: int, values: int) -> int:
+    """How many threads are worth waking for `count` samples of `values` each."""
+    worth = count * values // _THREAD_VALUES
+    return 1 if worth < 2 else min(torch.get_num_threads(), worth, count)
 
 
 def parallel_for(work: Callable[[Job], None], jobs: Iterable[Job], threads: int) -> None:
@@ -27,11 +81,15 @@ def parallel_for(work: Callable[[Job], None], jobs: Iterable[Job], threads: int)
 
     if threads <= 1:
         return drain()
-    others = [_pool(os.getpid()).submit(drain) for _ in range(threads - 1)]
+    pool, requests = _pool(os.getpid()), [_Request(drain) for _ in range(threads - 1)]
+    pool.grow(threads - 1)
     try:
+        for request in requests:
+            pool.requests.put(request)
         drain()
     finally:
-        started = [other for other in others if not other.cancel()]
-        wait(started)
-    for other in started:
-        other.result()
+        for request in requests:
+            request.finish()
+    for request in requests:
+        if request.error:
+            raise request.error

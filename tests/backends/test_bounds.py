@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from augreg.backends.numba import memory
-from augreg.backends.numba.vector import LANES
+from augreg.backends.numba.spans import span_of
+from augreg.backends.numba.vector import LANES, total
 from augreg.core.jit import kernel
 
 checked = pytest.mark.skipif(os.environ.get("NUMBA_BOUNDSCHECK") != "1", reason="bounds checks are off")
@@ -19,15 +20,15 @@ checked = pytest.mark.skipif(os.environ.get("NUMBA_BOUNDSCHECK") != "1", reason=
 def test_canaries_are_caught():
     @kernel
     def plain(values):
-        return values[len(values)]
+        return span_of(values)[len(values)]
 
     @kernel
     def vector(values, at):
-        memory.store(values, 0, memory.load(values, at))
+        memory.store(span_of(values), 0, memory.load(span_of(values), at))
 
     @kernel
     def wide(pixels, indexes):
-        memory.store(indexes, 0, memory.gather_8_bytes(pixels, indexes, 0, 0)[1])
+        return total(memory.gather_run(span_of(pixels), span_of(indexes), 0, 0, 8, False)[1])
 
     floats = np.zeros(LANES + 8, np.float32)
     vector(floats, 8)

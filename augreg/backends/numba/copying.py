@@ -1,74 +1,133 @@
-"""Fill a tile through flips and whole-pixel shifts and crops.
-
-Whatever the border, the pixels of one output vector lie within one vector of the source. So it is one load and
-one permutation, and both are the same for every row.
-"""
+"""Routines that move whole pixels: flips, shifts and crops, nearest neighbors, mixing, and the final store."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from augreg.backends.numba.memory import gather, load, load_rgb, store
-from augreg.backends.numba.records import Layout, Tile
-from augreg.backends.numba.vector import LANES, clamp, count_up, permute, to_float, to_int, where
-from augreg.backends.numba.warp import bring_inside
-from augreg.core.jit import helper, inlined
+import numpy as np
+
+from augreg.backends import sampling
+from augreg.backends.numba import opcodes
+from augreg.backends.numba.coordinates import bring_inside
+from augreg.backends.numba.memory import gather, load, load_planes, per_channel, store, store_planes, white_of
+from augreg.backends.numba.records import Layout, Parameters, Tile, array, numbers, prefetch_output, whole
+from augreg.backends.numba.spans import address_of, group_of, span_at, view
+from augreg.backends.numba.vector import (
+    LANES,
+    clamp,
+    count_up,
+    least,
+    multiply_add,
+    permute,
+    to_float,
+    to_int,
+    where,
+)
+from augreg.core.jit import inlined, routine
+
+_MOST_OF_A_LEVEL = 257 / 65536  # of 1 / 255, with so few bits that its product with a byte is exact
 
 
 @inlined
-def keeps_rows(row: Any, source: Layout) -> bool:
-    """Whether `copy` can do it. Quarter turns and narrow images are left to `pick`."""
-    return row[1] == 0 and source.width >= LANES and source.column_step in (1, 3)
+def to_unit(value: Any, white: float) -> Any:
+    """Exactly value / white, which a product with the reciprocal is not. Division takes ten times as long."""
+    if white == 255:
+        return multiply_add(value, _MOST_OF_A_LEVEL, value * (1 / 255 - _MOST_OF_A_LEVEL))
+    return value / white
 
 
 @inlined
-def _find(first: int, scale: float, offset: float, size: int, border: int) -> tuple[Any, Any]:
-    """The source's indexes for a vector of outputs along one axis, and their cover."""
-    u, cover = bring_inside(to_float(count_up(LANES) + first) * scale + offset, size, border)
-    return to_int(clamp(u, 0, size - 1)), cover
+def _find(first: int, scale: float, offset: float, size: int, border: float) -> tuple[Any, Any]:
+    """The source's indexes for a vector of outputs along one axis, and their coverage."""
+    u, coverage = bring_inside(to_float(count_up(LANES) + first) * scale + offset, size, border)
+    return to_int(clamp(u, 0, size - 1)), coverage
 
 
-@helper
-def copy(image: Any, source: Layout, tile: Tile, row: Any, places: Any, indexes: Any) -> None:
-    """Division, unlike a reciprocal, gives exactly value / 255."""
-    out, stride, white, fill = tile.values, tile.stride, source.white, source.fill
+@routine
+def copy(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
+    """For maps that keep rows as rows, and a source that is at least a vector wide.
+
+    Whatever the border, the pixels of one output vector lie within one vector of the source. So it is one load
+    and one permutation, and both are the same for every row.
+    """
+    row, starts = array(parameters, opcodes.GEOMETRY), view(work + tile.capacity, np.int32)
     for line in range(0, tile.rows, LANES):
-        lines, cover = _find(tile.top + line, row[4], row[5], source.height, source.border)
-        store(indexes, line, lines * source.row_step)
-        store(places, line, cover)
-    # Right to left, because the last vector of a row spills into the start of the next row.
-    for column in range((tile.width - 1) // LANES * LANES, -1, -LANES):
-        picks, cover = _find(column, row[0], row[2], source.width, source.border)
-        store(indexes, stride, picks)
-        start = source.width - LANES
-        for lane in range(LANES):
-            start = min(start, indexes[stride + lane])
-        picks -= start
-        for plane in range(source.channels // source.column_step):
-            first = plane * source.channel_step + start * source.column_step
+        lines, coverage = _find(tile.top + line, row[4], row[5], source.height, row[sampling.BORDER])
+        store(starts, line, lines * source.row_stride)
+        store(work, line, coverage)
+    for channel in range(0, tile.channels, group_of(image)):
+        fill = per_channel(array(parameters, opcodes.FILL), channel, image)
+        # Right to left, because the last vector of a row spills into the start of the next row.
+        column = whole(tile.width) - LANES
+        while column >= 0:
+            picks, coverage = _find(column, row[0], row[2], source.width, row[sampling.BORDER])
+            left = min(least(picks), source.width - LANES)
+            picks, first = picks - left, channel * source.channel_stride + left * group_of(image)
             for line in range(tile.rows):
-                inside, at = cover * places[line] > 0, plane * stride + line * tile.width + column
-                if source.column_step == 1:
-                    store(
-                        out,
-                        at,
-                        where(inside, permute(load(image, first + indexes[line]), picks) / white, fill),
-                    )
-                    continue
-                red, green, blue = load_rgb(image, first + indexes[line])
-                store(out, at, where(inside, permute(red, picks) / white, fill))
-                store(out, stride + at, where(inside, permute(green, picks) / white, fill))
-                store(out, 2 * stride + at, where(inside, permute(blue, picks) / white, fill))
+                at = line * tile.width + column
+                prefetch_output(tile, channel, at, image)
+                value = to_unit(permute(load(image, first + starts[line]), picks), white_of(image))
+                value = where(coverage * work[line] > 0, value, fill)
+                store_planes(tile.values, channel * tile.stride + at, tile.stride, value)
+            column -= LANES
 
 
-@helper
-def pick(image: Any, source: Layout, tile: Tile, places: Any, indexes: Any) -> None:
-    """Copy pixel by pixel, from the places that `warp.locate` has found."""
-    for at in range(0, tile.rows * tile.width, LANES):
-        x, y = to_int(load(places, at)), to_int(load(places, tile.stride + at))
-        store(indexes, at, x * source.column_step + y * source.row_step)
-    for channel in range(source.channels):
+@routine
+def pick(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
+    """Copy pixel by pixel, from the places that `coordinates.locate_nearest` has found."""
+    indexes = view(work, np.int32)
+    for channel in range(0, tile.channels, group_of(image)):
+        fill = per_channel(array(parameters, opcodes.FILL), channel, image)
         for at in range(0, tile.rows * tile.width, LANES):
-            value = gather(image, indexes, at, channel * source.channel_step) / source.white
-            inside = load(places, 2 * tile.stride + at) > 0
-            store(tile.values, channel * tile.stride + at, where(inside, value, source.fill))
+            prefetch_output(tile, channel, at, image)
+            value = to_unit(gather(image, indexes, at, channel * source.channel_stride), white_of(image))
+            value = where(load(work, tile.capacity + at) > 0, value, fill)
+            store_planes(tile.values, channel * tile.stride + at, tile.stride, value)
+
+
+@routine
+def mix(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
+    """`image` is in a contiguous stack of planar floats, which has a vector of slack at its end."""
+    (amount,), offset, box = numbers(parameters, 1), int(array(parameters, 1)[0]), array(parameters, 2)
+    partner = span_at(image, address_of(image) + 4 * offset * source.frames * source.frame_stride, len(image))
+    left, top, bottom = (
+        max(int(box[0]), 0),
+        max(int(box[1]) - tile.top, 0),
+        min(int(box[3]) - tile.top, tile.rows),
+    )
+    length, rest = min(int(box[2]), tile.width) - left, np.float32(1) - amount
+    if length == tile.width and bottom > top:  # whole rows are one run
+        length, bottom = length * (bottom - top), top + 1
+    for channel in range(tile.channels):
+        first, plane = (
+            channel * source.channel_stride + tile.top * tile.width,
+            tile.values + channel * tile.stride,
+        )
+        for at in range(0, tile.rows * tile.width, LANES):
+            prefetch_output(tile, channel, at, image)
+            store(plane, at, load(image, first + at))
+        for line in range(top, bottom if amount > 0 else top):
+            start = line * tile.width + left
+            for at in range(start, start + length, LANES):
+                own = load(image, first + at)
+                mixed = multiply_add(own, rest, load(partner, first + at) * amount)
+                store(plane, at, where(count_up(LANES) < start + length - at, mixed, own))
+
+
+@routine
+def write(out: Any, target: Layout, tile: Tile, parameters: Parameters, spare: Any) -> None:
+    """Scale and store exactly the tile's values: past them lies another plane, or another thread's image."""
+    count, group, tail = tile.rows * tile.width, group_of(out), view(spare, out)
+    for channel in range(0, tile.channels, group):
+        scale, offset = (
+            per_channel(array(parameters, 0), channel, out),
+            per_channel(array(parameters, 1), channel, out),
+        )
+        plane = tile.values + channel * tile.stride
+        own, end = out + (channel * target.channel_stride + tile.top * target.row_stride), count & -LANES
+        for at in range(0, end, LANES):
+            store(own, at * group, multiply_add(load_planes(plane, at, tile.stride, out), scale, offset))
+        if end < count:
+            store(tail, 0, multiply_add(load_planes(plane, end, tile.stride, out), scale, offset))
+            for at in range((count - end) * group):
+                own[end * group + at] = tail[at]

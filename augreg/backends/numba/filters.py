@@ -1,208 +1,129 @@
-"""Operations that need a whole image. Filters work in place, on the samples that are on."""
+"""Readers for the operations that need a pixel's neighbors.
+
+Their source is what an earlier sweep has left: planar floats with no gap between rows, and slack after each plane.
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from augreg.backends.numba.memory import gather, load, store
-from augreg.backends.numba.vector import (
-    LANES,
-    clamp,
-    count_up,
-    lane_of,
-    maximum,
-    minimum,
-    to_int,
-    where,
-    zeros,
-)
-from augreg.backends.opcodes import Table
-from augreg.core.jit import inlined, kernel
-from augreg.ops import color, filters
-from augreg.ops.operation import Operation
-from augreg.ops.stages import Effect, Mix
+from augreg.backends.numba.memory import load, store
+from augreg.backends.numba.records import Layout, Parameters, Tile, array, numbers, prefetch_output, whole
+from augreg.backends.numba.spans import view
+from augreg.backends.numba.vector import LANES, clamp, multiply_add, zeros
+from augreg.core.jit import inlined, routine
 
 
-class LoweredFilter(NamedTuple):
-    operation: Operation
-    table: Table  # whether it is on, and then its parameters
-
-    def take(self, rows: slice) -> LoweredFilter:
-        return LoweredFilter(self.operation, self.table[rows])
-
-
-def lower(effect: Effect, count: int) -> LoweredFilter:
-    columns = [np.atleast_1d(effect.parameters[name]) for name in effect.operation.parameters]
-    columns = [np.atleast_1d(effect.on is None or effect.on), *columns]
-    columns = [
-        np.broadcast_to(column.reshape(len(column), -1), (count, column[0].size)) for column in columns
-    ]
-    return LoweredFilter(
-        effect.operation, np.ascontiguousarray(np.concatenate(columns, axis=1, dtype=np.float32))
-    )
-
-
-def apply(stage: LoweredFilter, images: NDArray[np.float32]) -> None:
-    count, channels, height, width = images.shape
-    reach = stage.table.shape[1]
-    # A copy of a plane, a padded row, and weights or a histogram, each with room for a last whole vector.
-    scratch = np.empty((height + 1) * width + 4 * reach + 512 + 4 * LANES, np.float32)
-    KERNELS[stage.operation](images.reshape(count, channels, -1), stage.table, height, width, scratch)
-
-
-def mix(stage: Mix, images: NDArray[np.float32], out: NDArray[np.float32]) -> None:
-    planes = (*images.shape[:2], -1)
-    table = np.column_stack([stage.amounts, stage.boxes]).astype(np.float32)
-    _mix(images.reshape(planes), stage.partners, table, images.shape[3], out.reshape(planes))
-
-
-@inlined
-def _put(plane: Any, at: int, end: int, value: Any) -> None:
-    """Store the lanes that lie before `end`."""
-    if at + LANES <= end:
-        store(plane, at, value)
-    elif at + LANES <= len(plane):
-        store(plane, at, where(count_up(LANES) < end - at, value, load(plane, at)))
-    else:
-        for lane in range(end - at):
-            plane[at + lane] = lane_of(value, lane)
-
-
-@inlined
-def _copy(plane: Any, scratch: Any) -> None:
-    for at in range(len(plane)):
-        scratch[at] = plane[at]
-
-
-@kernel
-def _sharpness(images: Any, table: Any, height: int, width: int, scratch: Any) -> None:
+@routine
+def sharpness(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
     """Away from Pillow's SMOOTH filter, which leaves the outermost pixels alone."""
-    for n in range(len(images)):
-        for channel in range(images.shape[1] if table[n, 0] else 0):
-            plane, factor = images[n, channel], table[n, 1]
-            _copy(plane, scratch)
-            for at in range(0, len(plane), LANES):
-                _put(plane, at, len(plane), clamp(load(scratch, at), 0, 1))
-            for line in range(1, height - 1):
-                end = (line + 1) * width - 1
-                for at in range(line * width + 1, end, LANES):
-                    center = load(scratch, at)
-                    near = 4 * center
-                    for row in (at - width, at, at + width):
-                        near += load(scratch, row - 1) + load(scratch, row) + load(scratch, row + 1)
-                    near *= 1 / 13
-                    _put(plane, at, end, clamp(near + factor * (center - near), 0, 1))
+    (factor,), width = numbers(parameters, 1), tile.width
+    for channel in range(tile.channels):
+        for line in range(tile.rows):
+            y, out = tile.top + line, tile.values + (channel * tile.stride + line * width)
+            first = channel * source.channel_stride + y * width
+            inner = width - 1 if 0 < y < tile.height - 1 else 0
+            for x in range(0, 1 if inner else width, LANES):
+                store(out, x, clamp(load(image, first + x), 0, 1))
+            for x in range(1, inner, LANES):
+                prefetch_output(tile, channel, line * width + x, image)
+                center = load(image, first + x)
+                near = 4 * center
+                for at in (first + x - width, first + x, first + x + width):
+                    near += load(image, at - 1) + load(image, at) + load(image, at + 1)
+                near *= 1 / 13
+                store(out, x, clamp(near + factor * (center - near), 0, 1))
+            store(out, width - 1, clamp(load(image, first + width - 1), 0, 1))
 
 
 @inlined
 def _mirror(index: int, size: int) -> int:
     if 0 <= index < size:
         return index
-    index = abs(index) % max(2 * size - 2, 1)
+    index = abs(index)
+    if index > 2 * size - 2:
+        index %= max(2 * size - 2, 1)
     return min(index, 2 * size - 2 - index)
 
 
-@kernel
-def _blur(images: Any, table: Any, height: int, width: int, scratch: Any) -> None:
-    for n in range(len(images)):
-        if not table[n, 0]:
-            continue
-        weights = table[n, 1:]
-        while len(weights) > 1 and weights[0] == 0 and weights[-1] == 0:
-            weights = weights[1:-1]
-        reach, padded = len(weights) // 2, scratch[height * width + LANES :]
-        for channel in range(images.shape[1]):
-            plane = images[n, channel]
-            _copy(plane, scratch)
-            for line in range(height):
-                for x in range(0, width, LANES):
-                    value = zeros(LANES)
-                    for k in range(len(weights)):
-                        value += load(scratch, _mirror(line + k - reach, height) * width + x) * weights[k]
-                    store(padded, reach + x, value)
-                for k in range(1, reach + 1):
-                    padded[reach - k] = padded[reach + _mirror(-k, width)]
-                    padded[reach + width - 1 + k] = padded[reach + _mirror(width - 1 + k, width)]
-                for x in range(0, width, LANES):
-                    value = zeros(LANES)
-                    for k in range(len(weights)):
-                        value += load(padded, x + k) * weights[k]
-                    _put(plane, line * width + x, (line + 1) * width, value)
+@inlined
+def _pad(lines: Any, count: int, stride: int, reach: int, width: int) -> None:
+    """Mirror the ends of lines whose pixels start at `reach`."""
+    for k in range(1, reach + 1):
+        before, after = reach + _mirror(-k, width), reach + _mirror(width - 1 + k, width)
+        for line in range(count):
+            own = lines + line * stride
+            own[reach - k], own[reach + width - 1 + k] = own[before], own[after]
 
 
-@kernel
-def _autocontrast(images: Any, table: Any, height: int, width: int, scratch: Any) -> None:
-    count = height * width
-    for n in range(len(images)):
-        for channel in range(images.shape[1] if table[n, 0] else 0):
-            plane = images[n, channel]
-            _copy(plane, scratch)
-            store(scratch, count, zeros(LANES) + plane[0])
-            lows, highs = zeros(LANES) + 1, zeros(LANES)
-            for at in range(0, count, LANES):
-                lows, highs = minimum(load(scratch, at), lows), maximum(load(scratch, at), highs)
-            low, high = np.float32(1), np.float32(0)
-            for lane in range(LANES):
-                low, high = (
-                    min(low, lane_of(clamp(lows, 0, 1), lane)),
-                    max(high, lane_of(clamp(highs, 0, 1), lane)),
-                )
-            if high - low < color.FLAT:
-                low, high = np.float32(0), np.float32(1)
-            for at in range(0, count, LANES):
-                _put(plane, at, count, clamp((load(scratch, at) - low) / (high - low), 0, 1))
+@inlined
+def _weighted_sums(values: Any, offsets: Any, weights: Any, taps: int, out: Any, count: int) -> None:
+    """out[x] = Σ weights[k] · values[offsets[k] + x], two vectors at a time, since one sum waits on itself."""
+    for x in range(0, count, 2 * LANES):
+        left = right = zeros(LANES)
+        for k in range(taps):
+            left = multiply_add(load(values, offsets[k] + x), weights[k], left)
+            right = multiply_add(load(values, offsets[k] + x + LANES), weights[k], right)
+        store(out, x, left)
+        store(out, x + LANES, right)
 
 
-@kernel
-def _equalize(images: Any, table: Any, height: int, width: int, scratch: Any) -> None:
-    """Pillow's rule, on 256 levels."""
-    counts, results, levels = scratch[:256].view(np.int32), scratch[256:512], scratch[512:].view(np.int32)
-    for n in range(len(images)):
-        for channel in range(images.shape[1] if table[n, 0] else 0):
-            plane, last = images[n, channel], 255
-            _copy(plane, scratch[512:])
-            for at in range(0, len(plane), LANES):
-                store(levels, at, to_int(clamp(load(scratch, 512 + at), 0, 1) * 255 + 0.5))
-            for level in range(256):
-                counts[level] = 0
-            for at in range(len(plane)):
-                counts[np.uint8(levels[at])] += 1
-            while counts[last] == 0:
-                last -= 1
-            step = (len(plane) - counts[last]) // 255
-            below = step // 2
-            for level in range(256):
-                results[level] = np.float32(min(int(below / step), 255) if step else level) / np.float32(255)
-                below += counts[level]
-            for at in range(0, len(plane), LANES):
-                _put(plane, at, len(plane), gather(results, levels, at, 0))
+@routine
+def separable_convolution(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
+    given, skipped, width = array(parameters, 0), 0, tile.width
+    while 2 * skipped + 1 < len(given) and given[skipped] == 0 and given[len(given) - 1 - skipped] == 0:
+        skipped += 1  # weights are padded to the widest in the batch
+    taps = len(given) - 2 * skipped
+    reach, stride = taps // 2, whole(width + taps) + 2 * LANES
+    start = 5 * whole(taps) + 2 * whole(tile.rows)
+    if len(work) < start + tile.rows * stride + LANES:
+        return start + tile.rows * stride + LANES
+    weights, columns = work, view(work + whole(taps), np.int64)
+    rows, lines = columns + whole(taps), work + (start + -reach % LANES)  # so that the stores are aligned
+    for k in range(taps):
+        weights[k], columns[k] = given[skipped + k], k
+    for k in range(tile.rows + taps - 1):
+        rows[k] = _mirror(tile.top + k - reach, tile.height) * width
+    for channel in range(tile.channels):
+        plane = image + channel * source.channel_stride
+        for line in range(tile.rows):
+            _weighted_sums(plane, rows + line, weights, taps, lines + (line * stride + reach), width)
+        _pad(lines, tile.rows, stride, reach, width)
+        for line in range(tile.rows):
+            out = tile.values + (channel * tile.stride + line * width)
+            _weighted_sums(lines + line * stride, columns, weights, taps, out, width)
+    return 0
 
 
-@kernel
-def _mix(images: Any, partners: Any, table: Any, width: int, out: Any) -> None:
-    for n in range(len(images)):
-        amount, left, top = table[n, 0], int(table[n, 1]), int(table[n, 2])
-        length, lines, rest = int(table[n, 3]) - left, int(table[n, 4]) - top, np.float32(1) - amount
-        if length == width:  # whole rows are one run
-            length, lines = length * lines, 1
-        for channel in range(images.shape[1]):
-            own, other, result = images[n, channel], images[partners[n], channel], out[n, channel]
-            _copy(own, result)
-            for line in range(top, top + lines if amount > 0 else top):
-                start = line * width + left
-                tail = start + length - length % LANES
-                for at in range(start, tail, LANES):
-                    store(result, at, load(own, at) * rest + load(other, at) * amount)
-                for at in range(tail, start + length):
-                    result[at] = own[at] * rest + other[at] * amount
-
-
-KERNELS = {
-    filters.sharpness: _sharpness,
-    filters.separable_convolution: _blur,
-    color.autocontrast: _autocontrast,
-    color.equalize: _equalize,
-}
+@routine
+def convolution(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
+    """Zero weights cost nothing, and a motion blur has few others."""
+    given, width = array(parameters, 0), tile.width
+    side = int(math.sqrt(len(given) + 0.5))
+    reach, stride, count, start = (
+        side // 2,
+        whole(width + side) + 2 * LANES,
+        tile.rows + side - 1,
+        3 * whole(len(given)),
+    )
+    if len(work) < start + count * stride:
+        return start + count * stride
+    weights, offsets, lines, taps = work, view(work + whole(len(given)), np.int64), work + start, 0
+    for y in range(side):
+        for x in range(side):
+            if given[y * side + x] != 0:
+                weights[taps], offsets[taps] = given[y * side + x], y * stride + x
+                taps += 1
+    for channel in range(tile.channels):
+        for line in range(count):
+            first = channel * source.channel_stride + _mirror(tile.top + line - reach, tile.height) * width
+            for x in range(0, width, LANES):
+                store(lines, line * stride + reach + x, load(image, first + x))
+        _pad(lines, count, stride, reach, width)
+        for line in range(tile.rows):
+            out = tile.values + (channel * tile.stride + line * width)
+            _weighted_sums(lines + line * stride, offsets, weights, taps, out, width)
+    return 0

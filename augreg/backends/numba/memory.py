@@ -1,11 +1,11 @@
-"""Vector loads and stores on flat arrays. With NUMBA_BOUNDSCHECK=1 each one checks its whole width.
+"""Vector loads and stores on spans.
 
-A block is a square of LANES rows in one long vector. Loads convert integer pixels to float32, without scaling.
+Where a span's channels lie side by side, a vector has one part for each channel. Loads convert integer pixels to
+float32, without scaling, and stores convert float32 to the span's type.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -13,191 +13,311 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from augreg.backends.numba.vector import LANES, WIDE, Vector, shuffle, splat
+from augreg.backends.numba.spans import I64, Access, Span, define
+from augreg.backends.numba.vector import (
+    CAN_PERMUTE,
+    FEATURES,
+    I32,
+    LANES,
+    WIDE_PARTS,
+    Vector,
+    call_llvm,
+    from_parts,
+    parts_of,
+    permuted,
+    register,
+    shuffle,
+    splat,
+)
 
-BLOCK = LANES * LANES
-_FLOATS, _INTS, _BLOCK = Vector(types.float32), Vector(types.int32), Vector(types.float32, BLOCK)
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
-
-
-class _Array:
-    """Emits the accesses to one flat array."""
-
-    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
-        self.context, self.builder, self.dtype = context, builder, kind.dtype
-        self.array = context.make_array(kind)(context, builder, value)
-        self.element = context.get_data_type(kind.dtype)
-
-    def _pointer(self, at: Any, count: int, kind: Any) -> Any:
-        if self.context.enable_boundscheck:
-            for index in (at, self.builder.add(at, _I64(count - 1))):
-                cgutils.do_boundscheck(self.context, self.builder, index, self.array.nitems)
-        return self.builder.bitcast(self.builder.gep(self.array.data, [at]), kind.as_pointer())
-
-    def scalar(self, at: Any, offset: int = 0) -> Any:
-        return self.builder.load(self._pointer(self.builder.add(at, _I64(offset)), 1, self.element))
-
-    def word(self, at: Any, bits: int) -> Any:
-        return self.builder.load(self._pointer(at, bits // self.dtype.bitwidth, ir.IntType(bits)), align=1)
-
-    def stored(self, at: Any, lanes: int) -> Any:
-        return self.builder.load(self._pointer(at, lanes, ir.VectorType(self.element, lanes)), align=1)
-
-    def vector(self, at: Any, lanes: int) -> Any:
-        return self.widen(self.stored(at, lanes))
-
-    def widen(self, vector: Any) -> Any:
-        if self.dtype in (types.float32, types.int32):
-            return vector
-        return self.builder.uitofp(vector, Vector(types.float32, vector.type.count).llvm)
-
-    def store(self, at: Any, vector: Any) -> Any:
-        self.builder.store(vector, self._pointer(at, vector.type.count, vector.type), align=1)
-        return self.context.get_dummy_value()
-
-    def positions(self, at: Any, offset: Any) -> list[Any]:
-        """LANES indexes from this array, each plus `offset`."""
-        return [self.builder.add(self.builder.sext(self.scalar(at, n), _I64), offset) for n in range(LANES)]
+_FLOATS, _INTS = register(types.float32), register(types.int32)
+_WHITE = {"uint8": 255.0, "uint16": 65535.0}
 
 
-def _define(result: Any, kinds: tuple[Any, ...], emit: Any) -> Any:
-    """Hand `emit` each array as an `_Array`, and each integer as 64 bits."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(signature.args, values, strict=True)
-        return emit(
-            builder, *(_Array(context, builder, *p) if isinstance(p[0], types.Array) else p[1] for p in pairs)
-        )
-
-    return result(*(types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds)), lower
+def _loaded(span: Span, parts: int) -> Vector:
+    return Vector(types.int32 if span.dtype == types.int32 else types.float32, parts)
 
 
-def _join(builder: Any, vectors: list[Any]) -> Any:
-    while len(vectors) > 1:
-        width = 2 * vectors[0].type.count
-        vectors = [
-            shuffle(builder, a, b, range(width)) for a, b in zip(vectors[::2], vectors[1::2], strict=True)
-        ]
-    return vectors[0]
+def _widen(builder: Any, span: Access, vector: Any) -> Any:
+    if span.kind.dtype == types.float64:
+        return builder.fptrunc(vector, _FLOATS)
+    return builder.uitofp(vector, _FLOATS) if span.kind.encoding in _WHITE else vector
 
 
-def _rows(builder: Any, block: Any) -> list[Any]:
-    return [shuffle(builder, block, block, range(start, start + LANES)) for start in range(0, BLOCK, LANES)]
+def _unpack(builder: Any, span: Access, words: list[Any], element: int) -> Any:
+    """One value in each lane, from the 32-bit words that hold a run of them."""
+    word, byte = words[element * span.itemsize // 4], element * span.itemsize % 4
+    if span.itemsize == 4:
+        return builder.bitcast(word, _FLOATS)
+    if span.itemsize == 1 and CAN_PERMUTE:  # one byte shuffle does the work of a shift and a mask
+        return _bytes_to_floats(builder, word, [4 * lane + byte for lane in range(LANES)])
+    word = builder.and_(builder.lshr(word, _INTS(8 * byte)), _INTS(256**span.itemsize - 1))
+    return builder.sitofp(word, _FLOATS)
+
+
+def _bytes_to_floats(builder: Any, words: Any, places: list[int]) -> Any:
+    kind = ir.VectorType(ir.IntType(8), 4 * LANES)
+    picks = [pick for place in places for pick in (place, *[4 * LANES] * 3)]
+    picked = shuffle(builder, builder.bitcast(words, kind), kind(None), picks)
+    return builder.sitofp(builder.bitcast(picked, _INTS), _FLOATS)
 
 
 def _pack(builder: Any, scalars: list[Any]) -> Any:
     vector = ir.VectorType(scalars[0].type, len(scalars))(ir.Undefined)
     for lane, scalar in enumerate(scalars):
-        vector = builder.insert_element(vector, scalar, _I32(lane))
+        vector = builder.insert_element(vector, scalar, I32(lane))
     return vector
 
 
-def _loader(lanes: int) -> Any:
-    def define(typing: Any, array: Any, at: Any) -> Any:
-        result = Vector(types.int32 if array.dtype == types.int32 else types.float32, lanes)
-        return _define(result, (array, at), lambda builder, array, at: array.vector(at, lanes))
+def _join(builder: Any, vectors: list[Any]) -> Any:
+    while len(vectors) > 1:
+        vectors = vectors + vectors[-1:] * (len(vectors) % 2)
+        picks = range(2 * vectors[0].type.count)
+        vectors = [shuffle(builder, *pair, picks) for pair in zip(vectors[::2], vectors[1::2], strict=True)]
+    return vectors[0]
 
-    return intrinsic(define)
 
-
-load, load_wide = _loader(LANES), _loader(WIDE)
+def _rgb_bytes(builder: Any, span: Access, at: Any) -> list[Any]:
+    """Move every four pixels to 16 bytes of their own, because a byte shuffle can't reach further."""
+    halves = [
+        span.read(at, offset, 4 * words, ir.VectorType(I32, words))
+        for offset, words in ((0, LANES // 2), (2 * LANES, LANES // 4))
+    ]
+    low, high = (shuffle(builder, half, half, [n % half.type.count for n in range(LANES)]) for half in halves)
+    wanted = [3 * (n // 4) + min(n % 4, 2) for n in range(LANES)]
+    picks = [n if n < LANES // 2 else n + LANES // 2 for n in wanted]
+    if LANES == 16:  # by name, or LLVM merges the two shuffles into one that the processor lacks
+        words = call_llvm(builder, "x86.avx512.vpermi2var.d.512", _INTS, low, _INTS(picks), high)
+    else:
+        words = shuffle(builder, low, high, picks)
+    return [
+        _bytes_to_floats(builder, words, [16 * (n // 4) + 3 * (n % 4) + channel for n in range(LANES)])
+        for channel in range(3)
+    ]
 
 
 @intrinsic
-def load_rgb(typing: Any, array: Any, at: Any) -> Any:
-    """Three vectors, from pixels whose channels lie side by side."""
+def load(typing: Any, span: Any, at: Any) -> Any:
+    """LANES pixels."""
 
-    def emit(builder: Any, array: _Array, at: Any) -> Any:
-        pixels = array.stored(at, 3 * LANES)
-        planes = [shuffle(builder, pixels, pixels, range(channel, 3 * LANES, 3)) for channel in range(3)]
-        return cgutils.pack_array(builder, list(map(array.widen, planes)))
+    def emit(builder: Any, span: Access, at: Any) -> Any:
+        group = span.kind.group
+        if span.itemsize == 1 and group == 3 and CAN_PERMUTE:
+            return from_parts(builder, _rgb_bytes(builder, span, at))
+        if span.itemsize * group == 4 and group > 1:
+            words = [span.read(at, 0, group * LANES, _INTS)]
+            return from_parts(builder, [_unpack(builder, span, words, channel) for channel in range(group)])
+        run = span.read(at, 0, group * LANES)
+        parts = [shuffle(builder, run, run, range(channel, group * LANES, group)) for channel in range(group)]
+        return from_parts(builder, [_widen(builder, span, part) for part in parts])
 
-    return _define(types.UniTuple(_FLOATS, 3), (array, at), emit)
+    return define(_loaded(span, span.group), (span, at), emit)
 
 
 @intrinsic
-def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
-    assert array.dtype == vector.dtype
-    return _define(
-        types.none, (array, at, vector), lambda builder, array, at, vector: array.store(at, vector)
+def load_wide(typing: Any, span: Any, at: Any) -> Any:
+    def emit(builder: Any, span: Access, at: Any) -> Any:
+        return from_parts(builder, [span.read(at, part * LANES, LANES) for part in range(WIDE_PARTS)])
+
+    return define(_loaded(span, WIDE_PARTS), (span, at), emit)
+
+
+@intrinsic
+def load_planes(typing: Any, span: Any, at: Any, stride: Any, like: Any) -> Any:
+    """A vector from each of as many planes as `like` has channels side by side."""
+
+    def emit(builder: Any, span: Access, at: Any, stride: Any, like: Access) -> Any:
+        starts = (builder.add(at, builder.mul(stride, I64(plane))) for plane in range(like.kind.group))
+        return from_parts(builder, [span.read(start, 0, LANES) for start in starts])
+
+    return define(_loaded(span, like.group), (span, at, stride, like), emit)
+
+
+@intrinsic
+def store_planes(typing: Any, span: Any, at: Any, stride: Any, vector: Any) -> Any:
+    def emit(builder: Any, span: Access, at: Any, stride: Any, vector: Any) -> None:
+        for plane, part in enumerate(parts_of(builder, vector)):
+            span.write(builder.add(at, builder.mul(stride, I64(plane))), 0, part)
+
+    return define(types.none, (span, at, stride, vector), emit)
+
+
+def _rounded_off(builder: Any, bits: Any, dropped: int) -> Any:
+    """Without its lowest bits, rounded to the nearest with ties to even."""
+    odd = builder.and_(builder.lshr(bits, _INTS(dropped)), _INTS(1))
+    return builder.lshr(builder.add(builder.add(bits, _INTS(2 ** (dropped - 1) - 1)), odd), _INTS(dropped))
+
+
+def _half_bits(builder: Any, floats: Any) -> Any:
+    """Without an instruction for it, LLVM would call a library function that may be missing."""
+    bits = builder.bitcast(floats, _INTS)
+    size = builder.and_(bits, _INTS(0x7FFFFFFF))
+    normal = _rounded_off(builder, builder.sub(size, _INTS(112 << 23)), 13)
+    # The last bit of 0.5 is worth the smallest float16, so the addition does the rounding.
+    tiny = builder.bitcast(builder.fadd(builder.bitcast(size, _FLOATS), _FLOATS(0.5)), _INTS)
+    result = builder.sub(tiny, _INTS(126 << 23))
+    for least, then in ((113 << 23, normal), (143 << 23, _INTS(0x7C00)), (0x7F800001, _INTS(0x7E00))):
+        result = builder.select(builder.icmp_signed(">=", size, _INTS(least)), then, result)
+    return builder.or_(result, builder.and_(builder.lshr(bits, _INTS(16)), _INTS(0x8000)))
+
+
+def _narrow(builder: Any, span: Access, vector: Any) -> Any:
+    stored = ir.VectorType(span.element, LANES)
+    if span.kind.encoding == "bfloat16":
+        rounded = _rounded_off(builder, builder.bitcast(vector, _INTS), 16)
+        vector = builder.select(builder.fcmp_unordered("uno", vector, vector), _INTS(0x7FC0), rounded)
+    elif span.kind.encoding == "float16" and "+f16c" in FEATURES:
+        return builder.bitcast(builder.fptrunc(vector, ir.VectorType(ir.HalfType(), LANES)), stored)
+    elif span.kind.encoding == "float16":
+        vector = _half_bits(builder, vector)
+    return builder.trunc(vector, stored)
+
+
+@intrinsic
+def store(typing: Any, span: Any, at: Any, vector: Any) -> Any:
+    assert (vector.dtype == types.float32) == ("float" in span.encoding)
+
+    def emit(builder: Any, span: Access, at: Any, vector: Any) -> None:
+        parts, group = parts_of(builder, vector), span.kind.group
+        if group > 1:
+            planes = _join(builder, parts)
+            order = [n % group * LANES + n // group for n in range(group * LANES)]
+            parts = [shuffle(builder, planes, planes, order[n * LANES :][:LANES]) for n in range(group)]
+        for n, part in enumerate(parts):
+            span.write(at, n * LANES, _narrow(builder, span, part))
+
+    return define(types.none, (span, at, vector), emit)
+
+
+@intrinsic
+def per_channel(typing: Any, values: Any, first: Any, like: Any) -> Any:
+    """values[first + n] in all lanes of part n, for the channels of `like`. A single value serves them all."""
+
+    def emit(builder: Any, values: Access, first: Any, like: Access) -> Any:
+        single = builder.icmp_signed("==", values.length, I64(1))
+        places = (builder.select(single, I64(0), builder.add(first, I64(n))) for n in range(like.kind.group))
+        scalars = (builder.fptrunc(values.scalar(place), ir.FloatType()) for place in places)
+        return from_parts(builder, [splat(builder, scalar) for scalar in scalars])
+
+    return define(Vector(types.float32, like.group), (values, first, like), emit)
+
+
+@intrinsic
+def black_like(typing: Any, span: Any) -> Any:
+    """Zeros, with a part for each channel."""
+    kind = Vector(types.float32, span.group)
+    return define(kind, (span,), lambda _, span: span.context.get_constant_null(kind))
+
+
+@intrinsic
+def white_of(typing: Any, span: Any) -> Any:
+    """The stored value that means 1."""
+    return define(
+        types.float64, (span,), lambda _, span: ir.DoubleType()(_WHITE.get(span.kind.encoding, 1.0))
     )
 
 
 @intrinsic
-def gather(typing: Any, array: Any, indexes: Any, at: Any, offset: Any) -> Any:
-    """array[indexes[at : at + LANES] + offset]. Indexes come from memory, which beats extracting lanes."""
+def look_up(typing: Any, span: Any, at: Any, picks: Any) -> Any:
+    """span[at + picks % (2 · LANES)], for floats."""
 
-    def emit(builder: Any, array: _Array, indexes: _Array, at: Any, offset: Any) -> Any:
-        return array.widen(_pack(builder, [array.scalar(index) for index in indexes.positions(at, offset)]))
+    def emit(builder: Any, span: Access, at: Any, picks: Any) -> Any:
+        if not CAN_PERMUTE:
+            picks = builder.zext(builder.and_(picks, _INTS(2 * LANES - 1)), ir.VectorType(I64, LANES))
+            places = (builder.add(at, builder.extract_element(picks, I32(n))) for n in range(LANES))
+            return _pack(builder, [span.scalar(place) for place in places])
+        low, high = span.read(at, 0, LANES), span.read(at, LANES, LANES)
+        if LANES == 16:
+            return call_llvm(builder, "x86.avx512.vpermi2var.ps.512", _FLOATS, low, picks, high)
+        in_high = builder.icmp_signed("<", builder.shl(picks, _INTS(28)), _INTS(0))
+        return builder.select(in_high, permuted(builder, high, picks), permuted(builder, low, picks))
 
-    return _define(_FLOATS, (array, indexes, at, offset), emit)
-
-
-def _word_gatherer(bits: int) -> Any:
-    def emit(builder: Any, array: _Array, indexes: _Array, at: Any, offset: Any) -> Any:
-        words = _pack(builder, [array.word(index, bits) for index in indexes.positions(at, offset)])
-        if bits == 32:
-            return words
-        halves = builder.bitcast(words, ir.VectorType(_I32, 2 * LANES))
-        return cgutils.pack_array(
-            builder, [shuffle(builder, halves, halves, range(n, 2 * LANES, 2)) for n in (0, 1)]
-        )
-
-    def define(typing: Any, array: Any, indexes: Any, at: Any, offset: Any) -> Any:
-        return _define(_INTS if bits == 32 else types.UniTuple(_INTS, 2), (array, indexes, at, offset), emit)
-
-    return intrinsic(define)
+    return define(Vector(types.float32), (span, at, picks), emit)
 
 
-# Like `gather`, but each lane gets the bytes that start there. Eight bytes come as a low and a high vector.
-gather_4_bytes, gather_8_bytes = map(_word_gatherer, (32, 64))
+def _places(builder: Any, indexes: Access, at: Any, offset: Any) -> list[Any]:
+    """Indexes come from memory, which beats extracting lanes."""
+    return [builder.add(builder.sext(indexes.scalar(at, lane), I64), offset) for lane in range(LANES)]
+
+
+def _gather(builder: Any, span: Access, places: list[Any]) -> Any:
+    parts = (_pack(builder, [span.scalar(place, n) for place in places]) for n in range(span.kind.group))
+    return from_parts(builder, [_widen(builder, span, part) for part in parts])
 
 
 @intrinsic
-def gather_block(typing: Any, array: Any, indexes: Any, at: Any, offset: Any) -> Any:
-    """Like `gather`, but each index starts a row of a block."""
+def gather(typing: Any, span: Any, indexes: Any, at: Any, offset: Any) -> Any:
+    """The pixels at indexes[at : at + LANES] + offset."""
 
-    def emit(builder: Any, array: _Array, indexes: _Array, at: Any, offset: Any) -> Any:
-        return _join(builder, [array.vector(index, LANES) for index in indexes.positions(at, offset)])
+    def emit(builder: Any, span: Access, *place: Any) -> Any:
+        return _gather(builder, span, _places(builder, *place))
 
-    return _define(_BLOCK, (array, indexes, at, offset), emit)
-
-
-@intrinsic
-def spread(typing: Any, array: Any, at: Any) -> Any:
-    """A block whose row n is array[at + n] in every lane."""
-
-    def emit(builder: Any, array: _Array, at: Any) -> Any:
-        return _join(builder, [splat(builder, array.scalar(at, row), LANES) for row in range(LANES)])
-
-    return _define(_BLOCK, (array, at), emit)
+    return define(_loaded(span, span.group), (span, indexes, at, offset), emit)
 
 
-def _transposition() -> Iterator[tuple[int, list[int], list[int]]]:
-    """Rounds that swap ever larger squares between pairs of rows, each in a shuffle that processors have."""
+def _gather_words(builder: Any, span: Access, places: list[Any], offset: int, words: int) -> list[Any]:
+    """One, two or four vectors, with the 32-bit words that start at each place."""
+    kind = ir.VectorType(I32, 4) if words == 4 else ir.IntType(32 * words)
+    runs = [span.read(place, offset, 4 * words // span.itemsize, kind) for place in places]
+    if words < 4:
+        mixed = builder.bitcast(_pack(builder, runs), ir.VectorType(I32, words * LANES))
+        return [shuffle(builder, mixed, mixed, range(n, words * LANES, words)) for n in range(words)]
+    # Squares of 4×4 words are transposed where they lie, with shuffles that every processor has.
+    rows = [_join(builder, runs[n::4]) for n in range(4)]
     for distance, picks in ((1, (0, LANES, 1, LANES + 1)), (2, (0, 1, LANES, LANES + 1))):
         low = [start + pick for start in range(0, LANES, 4) for pick in picks]
-        yield distance, low, [pick + 2 for pick in low]
-    for distance in (4, 8)[: LANES // 8]:
-        low = [LANES + lane - distance if lane & distance else lane for lane in range(LANES)]
-        yield distance, low, [pick + distance for pick in low]
+        for n in (0, 3 - distance):
+            pair = rows[n], rows[n + distance]
+            rows[n], rows[n + distance] = (shuffle(builder, *pair, [at + up for at in low]) for up in (0, 2))
+    return [rows[n] for n in (0, 2, 1, 3)]
+
+
+@intrinsic(prefer_literal=True)
+def gather_run(typing: Any, span: Any, indexes: Any, at: Any, offset: Any, length: Any, early: Any) -> Any:
+    """Like `gather`, but a tuple of `length` pixels in a row, read in few loads.
+
+    The loads of a run of two or more may take in spare bytes, no more than the run has. These lie before the run
+    if `early`, and otherwise after it.
+    """
+    count, group, itemsize = length.literal_value, span.group, span.dtype.bitwidth // 8
+    sizes, left = [], count * group * itemsize
+    while left > 0:
+        sizes.append(4 if left > 8 else 2 if left > 4 else 1)
+        left -= 4 * sizes[-1]
+
+    def read(builder: Any, span: Access, places: list[Any], before: int) -> Any:
+        words: list[Any] = []
+        for size in sizes:
+            words += _gather_words(builder, span, places, 4 * len(words) // itemsize - before, size)
+        values = [_unpack(builder, span, words, before + n) for n in range(count * group)]
+        return cgutils.pack_array(
+            builder, [from_parts(builder, values[n * group :][:group]) for n in range(count)]
+        )
+
+    def emit(builder: Any, span: Access, indexes: Access, at: Any, offset: Any, _: Any, early: Any) -> Any:
+        places = _places(builder, indexes, at, offset)
+        if count == 1:
+            return cgutils.pack_array(builder, [_gather(builder, span, places)])
+        if not left:
+            return read(builder, span, places, 0)
+        slot = cgutils.alloca_once(builder, span.context.get_value_type(result))
+        with builder.if_else(early) as branches:
+            for branch, before in zip(branches, (-left // itemsize, 0), strict=True):
+                with branch:
+                    builder.store(read(builder, span, places, before), slot)
+        return builder.load(slot)
+
+    result = types.UniTuple(_loaded(span, group), count)
+    return define(result, (span, indexes, at, offset, length, types.boolean), emit)
 
 
 @intrinsic
-def store_transposed(typing: Any, array: Any, at: Any, stride: Any, block: Any) -> Any:
-    """Store column n of the block at `at + n * stride`."""
+def prefetch(typing: Any, address: Any, stride: Any, like: Any) -> Any:
+    """Start to bring a cache line into the second level for each channel of `like`. No address is a fault."""
 
-    def emit(builder: Any, array: _Array, at: Any, stride: Any, block: Any) -> Any:
-        rows = _rows(builder, block)
-        for distance, low, high in _transposition():
-            for n in range(LANES):
-                if not n & distance:
-                    pair = rows[n], rows[n + distance]
-                    rows[n], rows[n + distance] = shuffle(builder, *pair, low), shuffle(builder, *pair, high)
-        # In order, because with a stride under LANES each store overwrites the end of the one before.
-        for column in range(LANES):
-            place = column - column % 4 + (0, 2, 1, 3)[column % 4]
-            done = array.store(builder.add(at, builder.mul(stride, _I64(column))), rows[place])
-        return done
+    def emit(builder: Any, address: Any, stride: Any, like: Access) -> None:
+        for n in range(like.kind.group):
+            pointer = builder.inttoptr(builder.add(address, builder.mul(stride, I64(n))), cgutils.voidptr_t)
+            call_llvm(builder, "prefetch.p0i8", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
 
-    return _define(types.none, (array, at, stride, block), emit)
+    return define(types.none, (address, stride, like), emit)

@@ -1,4 +1,9 @@
-"""Run one pass over a stack of images, a tile at a time."""
+"""The kernel that takes samples through their instructions. It runs only what each sample drew.
+
+A sample's work is a series of sweeps. In each, a reader fills one tile after another, and the point operations
+that follow it change the tile while it is in the first-level cache. The last sweep ends in the writer, and the
+others leave a whole image for the next reader.
+"""
 
 from __future__ import annotations
 
@@ -6,166 +11,217 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from augreg.backends import opcodes, sampling
-from augreg.backends.numba import points, warp
-from augreg.backends.numba.copying import copy, keeps_rows, pick
-from augreg.backends.numba.memory import load, store
-from augreg.backends.numba.records import Layout, Tile
-from augreg.backends.numba.resize import resize, windows
-from augreg.backends.numba.vector import LANES, WIDE, lane_of, zeros
-from augreg.backends.sampling import LoweredPass
-from augreg.core.jit import helper, kernel
+from augreg.backends import sampling
+from augreg.backends.numba import opcodes
+from augreg.backends.numba.memory import store
+from augreg.backends.numba.records import Layout, Parameters, Tile, array, call, whole
+from augreg.backends.numba.spans import address_of, span_at, span_of, take_next, view
+from augreg.backends.numba.vector import LANES, WIDE, zeros
+from augreg.core.jit import inlined, kernel
 
-_TILE_PIXELS = 1024  # with its coordinates, an RGB tile then fits a 32 KiB cache
+# The columns of `sources`, which has a row for each stack. ADDRESS and IMAGE_BYTES count bytes, and the rest values.
+SAMPLES, ADDRESS, FORMAT, HEIGHT, WIDTH, ROW_STRIDE, CHANNEL_STRIDE, IMAGE_BYTES, LENGTH, COLUMNS = range(10)
+DONE, NEEDS_ROUTINE, NEEDS_SCRATCH, NO_SUCH_SAMPLE = range(4)
+
+TILE_PIXELS = 1024  # with its coordinates, an RGB tile then fits a 32 KiB cache
+_SLACK = WIDE + LANES  # it also keeps planes from being 4 KiB apart, where they would evict each other
 _MOST_PAIRED = 2**20
-_IN_PLACE = -1
-_SAME = (np.float32(1), np.float32(-0.0))  # the scale and offset that change no bit
-_WHITE = {1: 255.0, 2: 65535.0, 4: 1.0}
-_NO_SOURCE = np.zeros((1, 1, 1, 1), np.uint8)
-_NO_WARP = sampling.LoweredWarp(
-    np.zeros((0, sampling.COLUMNS), np.float32),
-    np.zeros((0, 0, 5), np.float32),
-    np.zeros((0, 2), int),
-    np.zeros(1, np.float32),
-    "bilinear",
-)
+_SMALL_OUTPUT = 2**16  # bytes; it can wait in the cache from the first sweep to the last
+# An entry in a sample's list has its routine, its locator, where its parameters are, and a reader's output size.
+_ROUTINE, _LOCATOR, _PLACES, _HEIGHT, _WIDTH, _ENTRY = range(6)
 
 
-def render(stage: LoweredPass, images: NDArray[Any] | None, out: NDArray[np.float32]) -> None:
-    """`images` is (N, C, H, W) with any strides, or None for a pass that works on `out` in place."""
-    geometry, waves, _, (fill, *others), interpolation = stage.warp or _NO_WARP
-    if others or interpolation != "bilinear":
-        raise NotImplementedError("other interpolations, and a fill for each channel")
-    flat, steps = _flatten(_NO_SOURCE if images is None else images)
-    _, channels, height, width = out.shape
-    source_height, source_width = (1, 1) if images is None else images.shape[2:]
-    rows = max(_TILE_PIXELS // width, 1)
-    # The slack also keeps the planes from being 4 KiB apart, where they would evict each other.
-    stride = _whole(rows) * width + 2 * WIDE
-    radii = geometry[:, sampling.RADIUS_X : sampling.PATH]
-    taps = math.ceil(2 * (max(radii.flat) if len(radii) == 1 else radii.max(initial=1)))
-    across, down = (
-        (min(taps, source_width) + 1) * _whole(width),
-        (min(taps, source_height) + 1) * _whole(rows),
-    )
-    scratch = np.empty((channels + 5) * stride + across + down + steps[0] * LANES + 15, np.float32)
-    # Pairing a source much larger than the output would cost more than it saves.
-    paired = flat.itemsize == steps[1] == 1 and flat.shape[1] <= min(
-        4 * channels * height * width, _MOST_PAIRED
-    )
-    _render(
-        flat, source_height, source_width, *steps, _WHITE[flat.itemsize], float(fill), geometry, waves,
-        stage.code, stage.table, out.reshape(len(out), -1), channels, height, width,
-        rows, stride, across, down, scratch, np.empty(flat.shape[1] * paired, np.uint16),
-    )  # fmt: skip
-
-
-def _whole(count: int) -> int:
-    """Rounded up to whole vectors."""
-    return -(-count // LANES) * LANES
-
-
-def _flatten(images: NDArray[Any]) -> tuple[NDArray[Any], tuple[int, int, int]]:
-    """Each image as a flat row, copied only if need be, and its row, column and channel steps."""
-    count, channels, height, width = images.shape
-    steps = (width, 1, height * width)
-    if not images.flags.c_contiguous and images.strides[1] == images.itemsize:
-        images, steps = images.transpose(0, 2, 3, 1), (width * channels, channels, 1)
-    dtype = np.float32 if images.dtype.kind == "f" else images.dtype.newbyteorder("=")
-    flat = np.ascontiguousarray(images, dtype).reshape(count, -1)
-    flat = flat if flat.flags.aligned else flat.copy()
-    flat.flags.writeable = False  # Numba would compile writable and read-only arrays separately
-    return flat, steps
-
-
-@helper
-def _move(source: Any, start: int, target: Any, to: int, count: int, scale: float, offset: float) -> None:
-    """Scale and copy exactly `count` values: past them lies another plane, or another thread's image."""
-    whole = count - count % LANES
-    for at in range(0, whole, LANES):
-        store(target, to + at, load(source, start + at) * scale + offset)
-    for at in range(whole, count):
-        target[to + at] = lane_of((zeros(LANES) + source[start + at]) * scale + offset, 0)
+@inlined
+def _choose(
+    parameters: Parameters, height: int, width: int, is_first: bool, can_pair: bool
+) -> tuple[int, int]:
+    """The locator and the reader for one sample's warp, or WARP for none."""
+    row, size = array(parameters, opcodes.GEOMETRY), array(parameters, opcodes.SIZE)
+    path, cubic = row[sampling.PATH], array(parameters, opcodes.CUBIC)[0]
+    if path == sampling.COPY and row[1] == 0:
+        unmoved = row[0] + row[4] == 2 and row[2] == 0 and row[5] == 0
+        if unmoved and not is_first and size[0] == height and size[1] == width:
+            return opcodes.WARP, opcodes.WARP
+        if width >= LANES:
+            return opcodes.WARP, opcodes.COPY
+    if path == sampling.COPY or path == sampling.NEAREST:
+        return opcodes.LOCATE_NEAREST, opcodes.PICK
+    if path == sampling.RESIZE and width >= LANES:
+        return opcodes.FIND_WINDOWS, opcodes.RESIZE
+    if path == sampling.INTERPOLATED and cubic == 0 and height > 1 and width > 1:
+        # Pairing a source much larger than the output would cost more than it saves.
+        paired = can_pair and height * width <= 4 * size[0] * size[1]
+        return opcodes.LOCATE, opcodes.BILINEAR_PAIRED if paired else opcodes.BILINEAR
+    taps = math.ceil(2 * (1 + cubic) * np.float32(row[sampling.RADIUS_X]))
+    return opcodes.LOCATE, opcodes.FILTERED if height > 1 and (
+        taps + 3
+    ) & -4 <= width else opcodes.FILTERED_NARROW
 
 
 @kernel
-def _render(
-    images: Any, source_height: int, source_width: int, row_step: int, column_step: int, channel_step: int,
-    white: float, fill: float, geometry: Any, waves: Any,
-    code: Any, table: Any, out: Any, channels: int, height: int, width: int,
-    rows: int, stride: int, across_size: int, down_size: int, scratch: Any, pairs: Any,
-) -> None:  # fmt: skip
-    scratch = scratch[-np.int64(scratch.ctypes.data) % 64 // 4 :]  # from the start of a cache line
-    indexes, floats, tables = (
-        scratch[: 2 * stride].view(np.int32),
-        scratch[2 * stride :],
-        (channels + 3) * stride,
+def render(
+    code_array: Any, value_array: Any, source_array: Any, index_array: Any, routine_array: Any, scratch_array: Any,
+    counter_array: Any, n: int, count: int, first_row: int, frames: int, channels: int, from_integers: bool,
+    out_address: int, out_format: int,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Render samples from `n` on, or with a counter `n` and then those that it hands out; -1 asks it at once.
+
+    An instruction in the code is an opcode, the length of the rest, and the places of `on` and its parameters.
+    The last one is the writer's. Returns DONE, or what is lacking, for which sample, and which or how much.
+    """
+    code, values, stack, indexes = (
+        span_of(code_array),
+        span_of(value_array),
+        span_of(source_array),
+        span_of(index_array),
     )
-    values, places = floats[: channels * stride], floats[channels * stride : tables]
-    across_weights, rest = floats[tables : tables + across_size], floats[tables + across_size :]
-    down_weights, columns = rest[:down_size], rest[down_size:]
-    # A closing Normalize costs nothing as part of the final store.
-    last = len(code) - (len(code) > 0 and code[-1, 0] == opcodes.NORMALIZE)
+    routines, scratch, counter = span_of(routine_array), span_of(scratch_array), span_of(counter_array)
+    tile_start = whole(2 * len(code))  # past the list, since an instruction is no shorter than an entry
+    entries, before = view(scratch, np.int64), 0
+    out_group = out_format % opcodes.MOST_INTERLEAVED + 1
+    out_itemsize = 4 if out_format < opcodes.PLANAR_BYTES else 2
+    writer = routines[out_format * opcodes.COUNT + opcodes.WRITE]
+    if writer == 0:
+        return NEEDS_ROUTINE, n, out_format * opcodes.COUNT + opcodes.WRITE
+    if len(scratch) < tile_start:
+        return NEEDS_SCRATCH, n, tile_start
+    if n < 0:
+        n = take_next(counter)
 
-    for n in range(len(out)):
-        path = int(geometry[n, sampling.PATH]) if len(geometry) else _IN_PLACE
-        border = int(geometry[n, sampling.BORDER]) if len(geometry) else 0
-        source = Layout(
-            source_height, source_width, channels, row_step, column_step, channel_step, white, border, fill
+    while n < count:
+        if len(indexes):
+            sample = indexes[n]
+            if sample < 0 or sample >= stack[SAMPLES]:
+                return NO_SUCH_SAMPLE, n, sample
+        else:
+            while n - before >= stack[SAMPLES]:
+                before, stack = before + stack[SAMPLES], stack + COLUMNS
+            sample = n - before
+
+        # List what this sample drew.
+        pixel_format, height, width, row_stride = (
+            stack[FORMAT],
+            stack[HEIGHT],
+            stack[WIDTH],
+            stack[ROW_STRIDE],
         )
-        if (path == sampling.RESIZE and source_width < LANES) or (
-            path == sampling.INTERPOLATED and min(source_height, source_width) < 2
-        ):
-            path = sampling.FILTERED
-        tile_rows = -(-rows // LANES) * LANES if path == sampling.RESIZE else rows
-        if path == sampling.RESIZE:
-            row = geometry[n]
-            across = windows(
-                row[0], row[2], row[sampling.RADIUS_X], source_width, border, np.int64(0), width,
-                column_step * LANES, np.float64(1), indexes[:stride], across_weights,
-            )  # fmt: skip
-        elif path == sampling.INTERPOLATED:
-            warp.pair_rows(images[n], source, pairs)
-
-        # Contrast needs the mean of all that came before it, so it starts another sweep over the image.
-        start, stop, mean, result = 0, -1, 0.0, out[n]
-        while stop < len(code):
-            stop += 1
-            while stop < len(code) and not (code[stop, 0] == opcodes.CONTRAST and table[n, code[stop, 1]]):
-                stop += 1
-            luma = 0.0
-            for top in range(0, height, tile_rows):
-                tile = Tile(values, stride, channels, top, min(tile_rows, height - top), height, width)
-                count = tile.rows * width
-                if path == _IN_PLACE:
-                    for c in range(channels):
-                        _move(result, (c * height + top) * width, values, c * stride, count, *_SAME)
-                elif path == sampling.RESIZE:
-                    down = windows(
-                        row[4], row[5], row[sampling.RADIUS_Y], source_height, border, top, tile.rows,
-                        row_step, 1 / white, indexes[stride:], down_weights,
-                    )  # fmt: skip
-                    resize(images[n], source, tile, across, down, columns)
-                elif path == sampling.COPY and keeps_rows(geometry[n], source):
-                    copy(images[n], source, tile, geometry[n], places, indexes)
+        can_pair = pixel_format == opcodes.PLANAR_BYTES and height * width > LANES + width
+        can_pair = can_pair and row_stride <= 2 * width and channels * height * row_stride <= _MOST_PAIRED
+        at = end = sweeps = most_pixels = widest = last_opcode = 0
+        while code[at] != opcodes.WRITE:
+            opcode, locator, places = code[at], opcodes.WARP, at + 5
+            on = values[code[at + 2] + (first_row + n) * code[at + 3]]
+            at += 2 + code[at + 1]
+            if on == 0:
+                continue
+            before_pixels = height * width
+            if opcode == opcodes.WARP:
+                parameters = Parameters(values, code + places, first_row + n)
+                locator, opcode = _choose(parameters, height, width, sweeps == 0, can_pair and sweeps == 0)
+                if opcode == opcodes.WARP:
+                    continue
+                size = array(parameters, opcodes.SIZE)
+                height, width = int(size[0]), int(size[1])
+            entry, slot = entries + end, opcode
+            entry[_HEIGHT] = 0
+            if opcode < opcodes.FIRST_POINT:
+                if sweeps:
+                    most_pixels = max(most_pixels, before_pixels)
                 else:
-                    warp.locate(
-                        geometry[n], waves[n], source, tile, places, indexes, path == sampling.INTERPOLATED
-                    )
-                    if path == sampling.COPY:
-                        pick(images[n], source, tile, places, indexes)
-                    elif path == sampling.INTERPOLATED:
-                        warp.bilinear(images[n], source, tile, places, indexes, pairs)
-                    else:
-                        warp.filtered(images[n], source, tile, places, indexes, geometry[n])
-                for k in range(start, min(stop, last)):
-                    if table[n, code[k, 1]]:
-                        points.apply(tile, places, code[k, 0], table[n], code[k, 1] + 1, mean)
-                if stop < len(code):
-                    luma += points.luma_sum(tile)
-                for c in range(channels):
-                    terms = points.terms(table[n], code[last, 1] + 1, c) if stop > last else _SAME
-                    _move(values, c * stride, result, (c * height + top) * width, count, *terms)
-            start, mean, path = stop, luma / (height * width), _IN_PLACE
+                    slot += pixel_format * opcodes.COUNT
+                sweeps, widest = sweeps + 1, max(widest, width)
+                entry[_HEIGHT], entry[_WIDTH] = height, width
+            if routines[slot] == 0:
+                return NEEDS_ROUTINE, n, slot
+            if locator != opcodes.WARP and routines[locator] == 0:
+                return NEEDS_ROUTINE, n, locator
+            entry[_ROUTINE], entry[_LOCATOR], entry[_PLACES] = routines[slot], routines[locator], places
+            end, last_opcode = end + _ENTRY, opcode
+        writer_places = at + 5
+        if last_opcode == opcodes.NORMALIZE:  # it costs nothing as part of the final store
+            end -= _ENTRY
+            writer_places = entries[end + _PLACES]
+
+        # The scratch holds the list, a tile, the spare planes, up to two whole samples, and the readers' work.
+        capacity = whole(max(TILE_PIXELS, widest)) + _SLACK
+        spare_start = tile_start + channels * capacity
+        buffer_start, buffer_length = (
+            spare_start + 2 * capacity,
+            frames * channels * (whole(most_pixels) + _SLACK),
+        )
+        work_start = buffer_start + min(sweeps - 1, 2) * buffer_length
+        if len(scratch) < work_start + 4 * capacity:
+            return NEEDS_SCRATCH, n, work_start + 4 * capacity
+        spare, work = span_at(scratch, address_of(scratch + spare_start), 2 * capacity), scratch + work_start
+
+        pixels = height * width
+        out_bytes = channels * pixels * out_itemsize
+        out_channel = (pixels if out_group == 1 else LANES) * out_itemsize
+        integers = int(from_integers or pixel_format >= opcodes.PLANAR_BYTES)
+        target = Layout(
+            height, width, width * out_group, out_group, pixels, channels * pixels, frames, integers
+        )
+        source = Layout(
+            stack[HEIGHT], stack[WIDTH], row_stride, pixel_format % opcodes.MOST_INTERLEAVED + 1,
+            stack[CHANNEL_STRIDE], stack[IMAGE_BYTES] >> 2, frames, integers,
+        )  # fmt: skip
+        frame_bytes, length = stack[IMAGE_BYTES], stack[LENGTH]
+        address, at = stack[ADDRESS] + sample * frames * frame_bytes, 0
+
+        for sweep in range(sweeps):
+            entry, stop = entries + at, at + _ENTRY
+            while stop < end and entries[stop + _HEIGHT] == 0:
+                stop += _ENTRY
+            is_last, height, width = stop == end, entry[_HEIGHT], entry[_WIDTH]
+            parameters = Parameters(values, code + entry[_PLACES], first_row + n)
+            rows, stride = (
+                max(TILE_PIXELS // width, 1),
+                capacity if is_last else whole(height * width) + _SLACK,
+            )
+            start = tile_start if is_last else buffer_start + (sweep & 1) * buffer_length
+            planes = span_at(
+                scratch, address_of(scratch + start), channels * capacity if is_last else buffer_length
+            )
+            ahead = int(is_last or frames * out_bytes <= _SMALL_OUTPUT)
+            for frame in range(frames):
+                image = span_at(scratch, address + frame * frame_bytes, length)
+                out = span_at(scratch, out_address + (n * frames + frame) * out_bytes, channels * pixels)
+                if sweep:  # a reader of statistics reads on into the later frames
+                    length -= source.frame_stride
+                top = 0
+                while top < height:
+                    tile = Tile(
+                        planes if is_last else planes + (frame * channels * stride + top * width),
+                        stride, capacity, channels, frame, top, min(rows, height - top), height, width,
+                        address_of(out) + ahead * top * width * out_group * out_itemsize,
+                        ahead * out_channel, ahead * out_group * out_itemsize,
+                    )  # fmt: skip
+                    needed = call(entry[_LOCATOR], (source, tile, parameters, work)) if entry[_LOCATOR] else 0
+                    needed = needed or call(entry[_ROUTINE], (image, source, tile, parameters, work))
+                    if needed:
+                        return NEEDS_SCRATCH, n, work_start + needed
+                    if stop > at + _ENTRY and (tile.rows * width) % WIDE:
+                        for channel in range(channels):  # leftovers may be denormal, and so very slow
+                            store(tile.values, channel * stride + tile.rows * width, zeros(WIDE))
+                    point = at + _ENTRY
+                    while point < stop:
+                        own = Parameters(values, code + entries[point + _PLACES], first_row + n)
+                        call(entries[point + _ROUTINE], (tile, own, spare))
+                        point += _ENTRY
+                    if is_last:
+                        call(
+                            writer,
+                            (
+                                out,
+                                target,
+                                tile,
+                                Parameters(values, code + writer_places, first_row + n),
+                                spare,
+                            ),
+                        )
+                    top += rows
+            source = Layout(height, width, width, 1, stride, channels * stride, frames, integers)
+            address, frame_bytes, length, at = address_of(planes), 4 * channels * stride, buffer_length, stop
+        n = take_next(counter) if len(counter) else n + 1
+    return DONE, n, 0

@@ -1,88 +1,185 @@
 """Fill a tile through an axis-aligned map, with a separable filter.
 
-As many output rows as a vector has lanes are made at a time. Filtering down the columns reads the source in
-order, and the result is stored transposed, so that filtering along the rows is the same loop again.
+Filtering down the columns comes first, and leaves a line of floats for each row of the tile. Along a line, the
+windows of neighboring outputs lie within two vectors, so that one permutation fetches a tap for all of them. Where
+the image shrinks too much for that, the lanes of a vector are split into several such groups.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from augreg.backends.numba.memory import BLOCK, gather_block, load, spread, store, store_transposed
-from augreg.backends.numba.records import Layout, Tile
-from augreg.backends.numba.vector import LANES, absolute, count_up, maximum, to_float, to_int, where, zeros
-from augreg.backends.numba.warp import bring_inside, first_tap
-from augreg.core.jit import helper, inlined
+import numpy as np
 
+from augreg.backends import sampling
+from augreg.backends.numba import opcodes
+from augreg.backends.numba.coordinates import bring_inside, first_tap, weigh, with_fill
+from augreg.backends.numba.memory import (
+    black_like,
+    load,
+    look_up,
+    per_channel,
+    prefetch,
+    store,
+    store_planes,
+    white_of,
+)
+from augreg.backends.numba.records import Layout, Parameters, Tile, array, prefetch_output, whole
+from augreg.backends.numba.spans import address_of, group_of, view
+from augreg.backends.numba.vector import (
+    LANES,
+    clamp,
+    count_up,
+    least,
+    minimum,
+    most,
+    multiply_add,
+    to_float,
+    to_int,
+    where,
+    zeros,
+)
+from augreg.core.jit import routine
 
-class Axis(NamedTuple):
-    """The filter windows of a run of outputs. Each vector of them has its cover, then its weights by tap."""
-
-    starts: Any
-    weights: Any
-    taps: int
-    low: int  # the windows span low..high of the source
-    high: int
-
-
-@helper
-def windows(
-    scale: float, offset: float, radius: float, size: int, border: int, first: int, count: int, step: int,
-    gain: float, starts: Any, weights: Any,
-) -> Axis:  # fmt: skip
-    taps = min(math.ceil(2 * radius), size)
-    low, high = size, 0
-    for at in range(0, count, LANES):
-        u, cover = bring_inside(to_float(count_up(LANES) + (first + at)) * scale + offset, size, border)
-        start = first_tap(u, radius, taps, size)
-        store(starts, at, to_int(start))
-        for lane in range(at, at + LANES):
-            low, high = min(low, starts[lane]), max(high, starts[lane] + taps)
-        store(starts, at, to_int(start) * step)
-        group = at * (taps + 1)
-        store(weights, group, cover)
-        whole = zeros(LANES)
-        for tap in range(taps):
-            whole += maximum(radius - absolute(start + tap - u), 0)
-        for tap in range(taps):
-            weight = maximum(radius - absolute(start + tap - u), 0)
-            store(weights, group + (tap + 1) * LANES, weight * (cover * gain / whole))
-    return Axis(starts, weights, taps, low, high)
-
-
-@inlined
-def _filter(values: Any, axis: Axis, at: int, offset: int, step: int) -> Any:
-    result = zeros(BLOCK)
-    weights = at * (axis.taps + 1) + LANES
-    for tap in range(axis.taps):
-        block = gather_block(values, axis.starts, at, offset + tap * step)
-        result += block * spread(axis.weights, weights + tap * LANES)
-    return result
+# `work` starts with these numbers for each axis, across and then down. An axis's table has a block for each vector
+# of outputs: where their windows start, their coverage, and their weights by tap, with zeros up to a multiple of 4.
+_TAPS, _TABLE, _BLOCK, _LOW, _HIGH, _FADES, _AXIS = range(7)
+_GROUPS, _LINES, _HEADER = 2 * _AXIS, 2 * _AXIS + 1, 32
+# A group is a vector of each window's start relative to the group's, or -1 for other lanes, and then these.
+_COLUMN, _START, _IS_FIRST, _GROUP = LANES, LANES + 1, LANES + 2, 2 * LANES
+_FAR = 2**30
 
 
-@helper
-def resize(image: Any, source: Layout, tile: Tile, across: Axis, down: Axis, columns: Any) -> None:
+@routine
+def find_windows(source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
+    if tile.top or tile.frame:
+        return 0
+    row, cubic = array(parameters, opcodes.GEOMETRY), array(parameters, opcodes.CUBIC)[0]
+    numbers, header, end = view(work, np.int32), view(work, np.int64), _HEADER
+    for axis in range(2):
+        size, count = (source.height, tile.height) if axis else (source.width, tile.width)
+        radius = np.float32(row[sampling.RADIUS_X + axis])
+        taps = min(math.ceil(2 * (1 + cubic) * radius), size)
+        own, block = header + axis * _AXIS, (2 + ((taps + 3) & -4)) * LANES
+        own[_TAPS], own[_TABLE], own[_BLOCK] = taps, end, block
+        needed = end + block * (whole(count) // LANES) + tile.width * _GROUP
+        if len(work) < needed:
+            return needed
+        low, high, covered = zeros(LANES) + size, zeros(LANES), zeros(LANES) + 1
+        for at in range(0, count, LANES):
+            u = multiply_add(
+                to_float(minimum(count_up(LANES) + at, count - 1)), row[4 * axis], row[2 + 3 * axis]
+            )
+            u, coverage = bring_inside(u, size, row[sampling.BORDER])
+            start = first_tap(u, (1 + cubic) * radius, taps, size)
+            low, high, covered = (
+                minimum(low, start),
+                where(start > high, start, high),
+                minimum(covered, coverage),
+            )
+            store(numbers, end, to_int(start))
+            store(work, end + LANES, coverage)
+            weights = work + (end + 2 * LANES)
+            scale = 1 / weigh(start - u, taps, radius, cubic, weights)
+            for tap in range(0, block - 2 * LANES, LANES):
+                store(weights, tap, load(weights, tap) * scale if tap < taps * LANES else zeros(LANES))
+            end += block
+        own[_LOW], own[_HIGH], own[_FADES] = least(low), most(high) + taps, least(covered) < 1
+
+    header[_GROUPS] = end
+    # Right to left, because the last vector of a row spills into the start of the next row.
+    column = whole(tile.width) - LANES
+    while column >= 0:
+        starts = load(numbers, header[_TABLE] + column // LANES * header[_BLOCK])
+        starts, is_first = where(count_up(LANES) < tile.width - column, starts, _FAR), True
+        while least(starts) < _FAR:
+            first = least(starts)
+            members = starts < first + 2 * LANES - 3  # four taps are read at a time
+            store(numbers, end, where(members, starts - first, -1))
+            numbers[end + _COLUMN], numbers[end + _START], numbers[end + _IS_FIRST] = column, first, is_first
+            starts, is_first, end = where(members, _FAR, starts), False, end + _GROUP
+        column -= LANES
+    header[_LINES] = end
+    return 0
+
+
+@routine
+def resize(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
     """For a source that is at least a vector wide."""
-    group, width = source.column_step, tile.width
-    for line in range(0, tile.rows, LANES):
-        for plane in range(source.channels // group):
-            for wanted in range(across.low * group, across.high * group, LANES):
-                at = min(wanted, source.row_step - LANES)
-                block = _filter(image, down, line, plane * source.channel_step + at, source.row_step)
-                store_transposed(columns, at * LANES, LANES, block)
-            # Right to left, because the last block of a row spills into the start of the next row.
-            for column in range((width - 1) // LANES * LANES, -1, -LANES):
-                for channel in range(group):
-                    block = _filter(columns, across, column, channel * LANES, group * LANES)
-                    at = (plane + channel) * tile.stride + line * width + column
-                    store_transposed(tile.values, at, width, block)
-    if source.fill != 0:
-        for line in range(tile.rows):
-            cover_y = down.weights[line // LANES * LANES * (down.taps + 1) + line % LANES]
-            for column in range(0, width, LANES):
-                rest = (1 - load(across.weights, column * (across.taps + 1)) * cover_y) * source.fill
-                rest = where(count_up(LANES) < width - column, rest, 0)
-                for channel in range(source.channels):
-                    at = channel * tile.stride + line * width + column
-                    store(tile.values, at, load(tile.values, at) + rest)
+    numbers, across = view(work, np.int32), view(work, np.int64)
+    down, group, row_stride = across + _AXIS, group_of(image), source.row_stride
+    low, high, last = min(across[_LOW], source.width - LANES), across[_HIGH], source.width - LANES
+    line_stride = whole(high - low) + 3 * LANES
+    plane_stride = tile.rows * line_stride
+    if len(work) < across[_LINES] + tile.channels * plane_stride:
+        return across[_LINES] + tile.channels * plane_stride
+    lines = work + across[_LINES]
+    row = array(parameters, opcodes.GEOMETRY)
+    itemsize = address_of(image + 1) - address_of(image)
+    ahead = int(row[4] * tile.rows + math.copysign(down[_TAPS], row[4])) * row_stride * itemsize
+
+    for line in range(tile.rows):
+        y = tile.top + line
+        block = down[_TABLE] + y // LANES * down[_BLOCK] + y % LANES
+        weights, taps = work + (block + 2 * LANES), down[_TAPS]
+        while taps > 1 and weights[(taps - 1) * LANES] == 0:
+            taps -= 1
+        for channel in range(0, tile.channels, group):
+            top = channel * source.channel_stride + numbers[block] * row_stride
+            out, wanted = channel * plane_stride + line * line_stride - low, low
+            while wanted < high:  # two vectors at a time, which halves the loops' overhead
+                left, right = min(wanted, last), min(wanted + LANES, last)
+                if wanted - low < tile.width:
+                    prefetch_output(tile, channel, line * tile.width + wanted - low, image)
+                    prefetch_output(tile, channel, line * tile.width + wanted - low + LANES, image)
+                a = b = black_like(image)
+                for tap in range(taps):
+                    at = top + tap * row_stride
+                    a = multiply_add(load(image, at + left * group), weights[tap * LANES], a)
+                    b = multiply_add(load(image, at + right * group), weights[tap * LANES], b)
+                    prefetch(address_of(image + (at + left * group)) + ahead, 0, work)
+                store_planes(lines, out + left, plane_stride, a)
+                store_planes(lines, out + right, plane_stride, b)
+                wanted += 2 * LANES
+
+    taps, scale = across[_TAPS], 1 / white_of(image)
+    for members in range(across[_GROUPS], across[_LINES], _GROUP):
+        picks, column = load(numbers, members), numbers[members + _COLUMN]
+        weights = work + (across[_TABLE] + column // LANES * across[_BLOCK] + 2 * LANES)
+        for tap in range(0, taps, 4):
+            # A tap past the last one reads that one again, since another pixel could hold a NaN.
+            second, third, fourth = (
+                picks + min(1, taps - 1 - tap), picks + min(2, taps - 1 - tap), picks + min(3, taps - 1 - tap),
+            )  # fmt: skip
+            w0, w1 = load(weights, tap * LANES) * scale, load(weights, (tap + 1) * LANES) * scale
+            w2, w3 = load(weights, (tap + 2) * LANES) * scale, load(weights, (tap + 3) * LANES) * scale
+            at = numbers[members + _START] - low + tap
+            adds, replaces = tap > 0, tap == 0 and numbers[members + _IS_FIRST] != 0
+            for channel in range(tile.channels):
+                to = channel * tile.stride + column
+                for _ in range(tile.rows):
+                    value = multiply_add(look_up(lines, at, second), w1, look_up(lines, at, picks) * w0)
+                    value = multiply_add(look_up(lines, at, third), w2, value)
+                    value = multiply_add(look_up(lines, at, fourth), w3, value)
+                    if not replaces:
+                        old = load(tile.values, to)
+                        value = where(picks >= 0, old + value if adds else value, old)
+                    store(tile.values, to, value)
+                    at, to = at + line_stride, to + tile.width
+
+    if source.from_integers != 0 and row[sampling.CLAMP] != 0:
+        for channel in range(tile.channels):
+            for at in range(channel * tile.stride, channel * tile.stride + tile.rows * tile.width, LANES):
+                store(tile.values, at, clamp(load(tile.values, at), 0, 1))
+    for channel in range(tile.channels if across[_FADES] or down[_FADES] else 0):
+        fill = per_channel(array(parameters, opcodes.FILL), channel, work)
+        for column in range(0, tile.width, LANES):
+            covered = load(work, across[_TABLE] + column // LANES * across[_BLOCK] + LANES)
+            for line in range(tile.rows):
+                y, at = tile.top + line, channel * tile.stride + line * tile.width + column
+                coverage = covered * work[down[_TABLE] + y // LANES * down[_BLOCK] + y % LANES + LANES]
+                value = load(tile.values, at)
+                filled = with_fill(image, value, coverage, coverage, fill)
+                store(tile.values, at, where(count_up(LANES) < tile.width - column, filled, value))
+    return 0

@@ -1,149 +1,203 @@
-"""Lower stages to kernel calls, and take a batch through them in pieces that stay in the cache."""
+"""Lower stages to code for the kernel, and take a batch through it.
+
+Most plans are one call of the kernel. Mixing needs every sample finished up to there, so it starts a new phase, and
+an operation with no routine runs its own torch code between two calls.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
 
+import numpy as np
 import torch
-from numpy.typing import NDArray
+from torch import Tensor
 
-from augreg.backends import Output, opcodes, plain, sampling, shapes
-from augreg.backends.numba import filters
-from augreg.backends.numba.buffer_pool import recycled
-from augreg.backends.numba.render import render
-from augreg.backends.sampling import LoweredPass
-from augreg.core.threads import parallel_for
+from augreg.backends import Output, plain, sampling, shapes
+from augreg.backends.numba import buffer_pool, code, masks, opcodes, routines, sources
+from augreg.backends.numba.code import Code, Instruction
+from augreg.backends.numba.vector import LANES
+from augreg.core.threads import parallel_for, threads_for
 from augreg.ops.batch import Batch, Stack
-from augreg.ops.stages import Effect, External, Mix, Pass, Stage, all_equal, passes
+from augreg.ops.stages import Effect, Mix, Sizes, Stage, Warp, all_equal
 
-_THREAD_VALUES = 500_000  # less work than this is done before another thread has woken
 _CACHE_VALUES = 250_000
-
-Images = NDArray[Any]
-Task = LoweredPass | filters.LoweredFilter | Effect  # these see one sample at a time
+_ENCODINGS = {torch.float32: "float32", torch.bfloat16: "bfloat16", torch.float16: "float16"}
 
 
 class NumbaBackend:
     def lower(self, stages: Sequence[Stage], count: int, channels: int) -> Schedule:
-        groups: list[list[Task] | Mix] = [[]]
-        for item in passes(stages, opcodes.OPCODES.__contains__):
-            assert not isinstance(item, External)
-            if isinstance(item, Mix):
-                groups.append(item)
+        clamps = iter(sampling.clamped(stages, count))
+        phases = [Phase(None, channels)]
+        for stage in stages:
+            if isinstance(stage, Warp):
+                phases[-1].add((opcodes.WARP, (1, *code.warp_parameters(stage, next(clamps)))), stage.sizes)
+            elif isinstance(stage, Mix):
+                phases.append(Phase(stage, channels))
+            else:
+                assert isinstance(stage, Effect)
+                phases[-1].add(code.of_effect(stage) if stage.operation in routines.OPCODES else stage)
+        for phase in phases:
+            phase.close()
+        return Schedule(phases, any(isinstance(s, Warp) and s.interpolation == "bicubic" for s in stages))
+
+    warp_masks = staticmethod(masks.warp)
+
+
+class Schedule:
+    def __init__(self, phases: list[Phase], clamps: bool) -> None:
+        self.phases, self.clamps = phases, clamps
+
+    def run(self, batch: Batch, rows: slice, output: Output) -> Tensor:
+        if output.channels_last and batch.channels > opcodes.MOST_INTERLEAVED:
+            planar = self.run(batch, rows, output._replace(channels_last=False, shared=False))
+            return buffer_pool.empty(planar.shape, *output).copy_(planar)
+        if len(batch.sizes) != rows.stop - rows.start:
+            raise ValueError(
+                f"the plan is for {rows.stop - rows.start} samples, and the batch has {len(batch.sizes)}"
+            )
+        from_integers, given = self.clamps and batch.holds_integers, batch.unpacked()
+        for phase in self.phases[:-1]:
+            given = Batch([phase.run(given, rows, None, from_integers)], batch.sizes, frames=batch.frames)
+        return self.phases[-1].run(given, rows, output, from_integers)
+
+
+def _intermediate(shape: tuple[int, ...]) -> Tensor:
+    return buffer_pool.empty((math.prod(shape) + LANES,), torch.float32)[:-LANES].view(shape)
+
+
+class Phase:
+    """A mixing stage or the first warp, and all that follows up to the next mixing stage."""
+
+    def __init__(self, mix: Mix | None, channels: int) -> None:
+        self.mix, self.channels = mix, channels
+        self.tasks: list[Code | Effect] = []
+        self.warp_sizes: list[Sizes] = []
+        self._open: list[Instruction] = [] if mix is None else [code.of_mix(mix)]
+        self._open_sizes: Sizes | None = None
+        self._shape: tuple[int, int, int] | None = None  # of every output image, if they are all alike
+
+    def add(self, task: Instruction | Effect, sizes: Sizes | None = None) -> None:
+        if isinstance(task, Effect):
+            self._end_code()
+            self.tasks.append(task)
+            return
+        if not self._open and sizes is None:
+            self._open.append(code.UNMIXED)
+        self._open.append(task)
+        if sizes is not None:
+            self._open_sizes = sizes
+            self.warp_sizes.append(sizes)
+
+    def _end_code(self) -> None:
+        if self._open:
+            self.tasks.append(Code(self._open, self._open_sizes, self.channels))
+        self._open, self._open_sizes = [], None
+
+    def close(self) -> None:
+        self._end_code()
+        self._most_values = shapes.most_values(self.warp_sizes[:-1], self.channels)
+        if self.warp_sizes and all_equal(self.warp_sizes[-1]):
+            self._shape = (self.channels, *self.warp_sizes[-1][0].tolist())
+
+    def run(self, batch: Batch, rows: slice, output: Output | None, from_integers: bool) -> Tensor:
+        """With no `output`, the result is for the next phase."""
+        count, frames, first = rows.stop - rows.start, batch.frames, batch.stacks[0]
+        if self._shape:
+            shape = (count * frames, *self._shape)
+            shapes.check_size(*shape)
+        else:
+            shape = (
+                shapes.output_shape(self.warp_sizes[-1][rows], self.channels, frames)
+                if self.warp_sizes
+                else first.shape
+            )
+        if output is None:
+            out, out_format = _intermediate(shape), opcodes.PLANAR_FLOATS
+        else:
+            out = buffer_pool.empty(shape, *output)
+            out_format = opcodes.format_of(
+                _ENCODINGS[output.dtype], self.channels if output.channels_last else 1
+            )
+        threads, values = 1, frames * max(shape[1] * shape[2] * shape[3], self._most_values)
+        if count > 1:  # a strong shrink costs what it reads
+            threads = threads_for(count, max(values, frames * math.prod(first.shape[1:]) // 4))
+
+        if self.mix is None:
+            table = sources.describe(batch)
+        else:
+            self._check_partners(rows)
+            table = sources.describe_own(first, frames)
+        task = self.tasks[0]
+        if table is not None and len(self.tasks) == 1 and isinstance(task, Code):
+            indexes = code.NONE if batch.indexes is None else np.ascontiguousarray(batch.indexes, np.int64)
+            task.run(
+                table,
+                indexes,
+                rows,
+                frames,
+                from_integers and self.mix is not None,
+                out.data_ptr(),
+                out_format,
+                threads,
+            )
+            return out
+
+        # What is made on the way then stays in the cache, or at least small.
+        values = max(values, frames * math.prod(first.shape[1:]))
+        most = max(min(max(_CACHE_VALUES // values, count // (16 * threads)), -(-count // threads)), 1)
+        if not all(all_equal(sizes[rows]) for sizes in self.warp_sizes[:-1]):
+            most = 1
+
+        def work(piece: tuple[int, Stack]) -> None:
+            start, images = piece
+            stop = start + len(images) // frames
+            own = slice(rows.start + start, rows.start + stop)
+            with torch.inference_mode(out.is_inference()):
+                self._run_piece(
+                    images, own, frames, from_integers, out[start * frames : stop * frames], out_format
+                )
+
+        parallel_for(work, _pieces(batch.gathered().stacks, most, frames), threads)
+        return out
+
+    def _check_partners(self, rows: slice) -> None:
+        assert self.mix
+        partners = self.mix.offsets[rows] + np.arange(rows.stop - rows.start)
+        if (partners.view(np.uint64) >= len(partners)).any():
+            raise ValueError("a plan that mixes samples can be sliced only between its batches")
+
+    def _run_piece(
+        self, stack: Stack, rows: slice, frames: int, from_integers: bool, out: Tensor, out_format: int
+    ) -> None:
+        tasks = self.tasks
+        if isinstance(tasks[-1], Effect) and out_format != opcodes.PLANAR_FLOATS:
+            tasks = [*tasks, Code([code.UNMIXED], None, self.channels)]
+        last = [task for task in tasks if isinstance(task, Code)][-1]
+        images, is_own = stack if self.mix else sources.readable(stack), self.mix is not None
+        for task in tasks:
+            if isinstance(task, Effect):
+                plain.apply_effect(task.take(rows), images, frames)
                 continue
-            if isinstance(tasks := groups[-1], Mix):
-                groups.append(tasks := [])
-            if isinstance(item, Pass):
-                tasks.append(sampling.lower_pass(item, count))
+            size = images.shape[2:] if task.sizes is None else task.sizes[rows.start].tolist()
+            result = out if task is last else _intermediate((len(out), self.channels, *size))
+            if is_own:
+                table = sources.describe_own(images, frames)
             else:
-                tasks.append(filters.lower(item, count) if item.operation in filters.KERNELS else item)
-        return Schedule(groups)
+                described = sources.describe(Batch([images], code.NONE, frames=frames))
+                assert described is not None
+                table = described
+            result_format = out_format if task is last else opcodes.PLANAR_FLOATS
+            task.run(
+                table, code.NONE, rows, frames, from_integers and is_own, result.data_ptr(), result_format
+            )
+            images, is_own = result, True
 
 
-class Schedule(NamedTuple):
-    groups: list[list[Task] | Mix]
-
-    def run(self, batch: Batch, rows: slice, output: Output) -> torch.Tensor:
-        if batch.frames > 1:
-            raise NotImplementedError("clips")
-        stacks = [to_array(stack) for stack in batch.gathered().stacks]
-        for group in self.groups:
-            if isinstance(group, Mix):
-                mixed = _empty(stacks[0].shape, output.shared)
-                filters.mix(group.take(rows), stacks[0], mixed)
-                stacks = [mixed]
-            else:
-                stacks = [_run_tasks(group, rows, stacks, output.shared)]
-        images = _to_tensor(stacks[0])
-        if output.dtype is torch.float32 and not output.channels_last:
-            return images
-        return images.to(
-            output.dtype,
-            memory_format=torch.channels_last if output.channels_last else torch.contiguous_format,
-        )
-
-
-def to_array(images: Stack) -> Images:
-    if not isinstance(images, torch.Tensor):
-        return images
-    return (images.float() if images.dtype == torch.bfloat16 else images).numpy()
-
-
-def _to_tensor(images: Images) -> torch.Tensor:
-    owner = images.base  # only a tensor that owns shared memory knows that it is shared
-    return (
-        owner if isinstance(owner, torch.Tensor) and owner.shape == images.shape else torch.from_numpy(images)
-    )
-
-
-def _empty(shape: tuple[int, ...], shared: bool = False) -> Images:
-    if not shared:
-        return recycled(math.prod(shape)).reshape(shape)
-    # As torch's own collate does, so that a worker need not copy the batch to hand it over.
-    storage = torch.UntypedStorage._new_shared(4 * math.prod(shape))
-    return torch.empty(0, dtype=torch.float32, device="cpu").set_(storage).view(shape).numpy()
-
-
-def _run_tasks(tasks: list[Task], rows: slice, stacks: list[Images], shared: bool) -> Images:
-    sizes = [task.warp.sizes[rows] for task in tasks if isinstance(task, LoweredPass) and task.warp]
-    channels = stacks[0].shape[1]
-    out = _empty(shapes.output_shape(sizes[-1], channels), shared) if sizes else stacks[0]
-    values = max(out[0].size, shapes.most_values(sizes[:-1], channels))
-    most, threads = _piece_size(len(out), values, len(tasks), stacks[0])
-    if not all(map(all_equal, sizes[:-1])):
-        most = 1
-
-    def work(job: tuple[int, Images]) -> None:
-        start, images = job
-        own = slice(rows.start + start, rows.start + start + len(images))
-        _run_piece([task.take(own) for task in tasks], images, out[start : start + len(images)], len(sizes))
-
-    if len(stacks) == 1 and most >= len(out):
-        work((0, stacks[0]))
-    else:
-        parallel_for(work, _pieces(stacks, len(out), most, threads), threads)
-    return out
-
-
-def _piece_size(count: int, values: int, tasks: int, first: Images) -> tuple[int, int]:
-    """How many samples of `values` each to run at a time, and on how many threads."""
-    if count == 1:
-        return 1, 1
-    work = count * max(values, first[0].size // 4)  # a strong shrink costs what it reads
-    threads = max(min(torch.get_num_threads(), work // _THREAD_VALUES, count), 1)
-    size = -(-count // (2 * threads)) if threads > 1 else count
-    direct = first.itemsize <= 4 and (
-        first.flags.c_contiguous or first.transpose(0, 2, 3, 1).flags.c_contiguous
-    )
-    if tasks > 1 or not direct:  # what is made on the way then stays in cache, or at least small
-        values = max(values, first[0].size)
-        size = min(size, max(_CACHE_VALUES // values, count // (16 * threads), 1))
-    return size, threads
-
-
-def _pieces(stacks: list[Images], count: int, most: int, threads: int) -> Iterator[tuple[int, Images]]:
-    """Each piece's first row and its images. The last ones are smaller, so that threads end together."""
+def _pieces(stacks: list[Stack], most: int, frames: int) -> Iterator[tuple[int, Stack]]:
+    """Each piece's first sample and its images."""
     start = 0
     for stack in stacks:
-        while len(stack):
-            size = most if threads == 1 else max(min(most, (count - start) // (2 * threads)), most // 8, 1)
-            piece, stack = stack[:size], stack[size:]
-            yield start, piece
-            start += len(piece)
-
-
-def _run_piece(tasks: list[Task], images: Images, out: Images, warps: int) -> None:
-    for task in tasks:
-        if isinstance(task, filters.LoweredFilter):
-            filters.apply(task, images)
-        elif isinstance(task, Effect):
-            plain.apply_effect(task, torch.from_numpy(images))
-        elif task.warp is None:
-            render(task, None, images)
-        else:
-            warps -= 1
-            target = _empty((*out.shape[:2], *task.warp.sizes[0].tolist())) if warps else out
-            render(task, images, target)
-            images = target
+        for at in range(0, len(stack), most * frames):
+            yield start + at // frames, stack[at : at + most * frames]
+        start += len(stack) // frames

@@ -1,8 +1,9 @@
 """A SIMD vector type for Numba, so that kernels don't depend on what LLVM chooses to vectorize.
 
-A vector holds float32 or int32 lanes. A scalar operand is converted to the lanes' type, so a Python literal
-can't widen a loop to 64 bits. A vector has 16 lanes with AVX-512 and 8 elsewhere, and LLVM splits it into
-whatever registers the processor has.
+A vector has 16 lanes with AVX-512 and 8 elsewhere, and LLVM splits it into whatever registers the processor has.
+It may have several parts of that many lanes each: the channels of some pixels, or a longer run of values. An
+operand with one part is repeated for all parts. A scalar operand is converted to the lanes' type, so a Python
+literal can't widen a loop to 64 bits.
 """
 
 from __future__ import annotations
@@ -18,81 +19,124 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 16 if "+avx512bw" in _FEATURES else 8
-WIDE = 4 * LANES  # for long chains of dependent operations, which need several registers in flight
+FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512bw" in FEATURES else 8
+WIDE_PARTS = 4  # long chains of dependent operations need several registers in flight
+WIDE = WIDE_PARTS * LANES
+CAN_PERMUTE = "+avx2" in FEATURES
 
-_I32 = ir.IntType(32)
+I32 = ir.IntType(32)
+_LANE_TYPES = {
+    types.float32: ir.FloatType(),
+    types.float64: ir.DoubleType(),
+    types.int32: I32,
+    types.boolean: ir.IntType(1),
+}
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any, lanes: int = LANES) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        element = {types.float32: ir.FloatType(), types.int32: _I32, types.boolean: ir.IntType(1)}[dtype]
-        self.llvm = ir.VectorType(element, lanes)
-        super().__init__(f"{dtype}x{lanes}")
+    def __init__(self, dtype: Any, parts: int = 1) -> None:
+        self.dtype, self.parts = dtype, parts
+        super().__init__(f"{dtype}x{LANES}x{parts}")
+
+
+def register(dtype: Any) -> Any:
+    """The LLVM type of one part."""
+    return ir.VectorType(_LANE_TYPES[dtype], LANES)
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(manager, kind, kind.llvm)
+        one = register(kind.dtype)
+        super().__init__(manager, kind, one if kind.parts == 1 else ir.ArrayType(one, kind.parts))
+
+
+def parts_of(builder: Any, value: Any) -> list[Any]:
+    return cgutils.unpack_tuple(builder, value) if isinstance(value.type, ir.ArrayType) else [value]
+
+
+def from_parts(builder: Any, parts: Sequence[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else cgutils.pack_array(builder, parts)
 
 
 def shuffle(builder: Any, a: Any, b: Any, picks: Sequence[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_I32, len(picks)), list(picks)))
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(picks)), list(picks)))
 
 
-def splat(builder: Any, scalar: Any, lanes: int) -> Any:
-    one = builder.insert_element(ir.VectorType(scalar.type, lanes)(ir.Undefined), scalar, _I32(0))
-    return shuffle(builder, one, one, [0] * lanes)
+def splat(builder: Any, scalar: Any) -> Any:
+    one = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, I32(0))
+    return shuffle(builder, one, one, [0] * LANES)
 
 
-def _operands(
-    context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[Any], to: Vector
-) -> list[Any]:
-    return [
-        value
-        if isinstance(kind, Vector)
-        else splat(builder, context.cast(builder, value, kind, to.dtype), to.lanes)
-        for kind, value in zip(kinds, values, strict=True)
-    ]
+def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}"), operands)
 
 
-def _common(*kinds: Any) -> Vector | None:
-    vectors = {kind for kind in kinds if isinstance(kind, Vector)}
-    return vectors.pop() if len(vectors) == 1 else None
+def _is_float(value: Any) -> bool:
+    return not isinstance(value.type.element, ir.IntType)
 
 
-def _llvm(builder: Any, name: str, *operands: Any) -> Any:
-    kind = operands[0].type
-    signature = ir.FunctionType(kind, [kind] * len(operands))
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f32")
-    return builder.call(function, operands)
+def _math(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *operands: Any) -> Any:
+        kind = operands[0].type
+        return call_llvm(builder, f"{name}.v{LANES}{kind.element.intrinsic_name}", kind, *operands)
+
+    return emit
 
 
-def _binary(symbols: Sequence[Any], emit: Callable[..., Any], compares: bool = False) -> None:
-    def typer(a: Any, b: Any) -> Vector | None:
-        kind = _common(a, b)
-        return Vector(types.boolean, kind.lanes) if kind and compares else kind
+def _common(kinds: Sequence[Any]) -> Vector | None:
+    """The type that operands are brought to. A mask counts only if there is nothing else."""
+    vectors = [kind for kind in kinds if isinstance(kind, Vector)]
+    dtypes = {kind.dtype for kind in vectors}
+    dtypes = dtypes - {types.boolean} or dtypes
+    if len(dtypes) != 1 or len({kind.parts for kind in vectors} - {1}) > 1:
+        return None
+    return Vector(dtypes.pop(), max(kind.parts for kind in vectors))
+
+
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Call `emit` for each part."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = _common(*signature.args)
-        assert kind
-        return emit(
-            builder, kind.dtype == types.float32, *_operands(context, builder, signature.args, values, kind)
+        common = _common(signature.args)
+        assert common
+        dtype = signature.return_type.dtype if common.dtype == types.boolean else common.dtype
+        operands = [
+            parts_of(builder, value)
+            if isinstance(kind, Vector)
+            else [splat(builder, context.cast(builder, value, kind, dtype))]
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        return from_parts(
+            builder, [emit(builder, *(one[n % len(one)] for one in operands)) for n in range(common.parts)]
         )
 
+    return lower
+
+
+def _result(kinds: Sequence[Any], dtype: Any = None) -> Vector | None:
+    common = _common(kinds)
+    return common and Vector(dtype or common.dtype, common.parts)
+
+
+def _define(kinds: Sequence[Any], emit: Callable[..., Any], dtype: Any = None) -> Any:
+    result = _result(kinds, dtype)
+    return result and (result(*kinds), _lowering(emit))
+
+
+def _operator(symbols: Sequence[Any], emit: Callable[..., Any], dtype: Any = None) -> None:
     for symbol in symbols:
-        type_callable(symbol)(lambda context: typer)
+        type_callable(symbol)(lambda context: lambda a, b: _result((a, b), dtype))
         for pair in itertools.product((Vector, types.Number), repeat=2):
             if Vector in pair:
-                lower_builtin(symbol, *pair)(lower)
+                lower_builtin(symbol, *pair)(_lowering(emit))
 
 
 def _arithmetic(for_ints: str, for_floats: str = "") -> Callable[..., Any]:
-    def emit(builder: Any, floats: bool, a: Any, b: Any) -> Any:
-        if floats:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        if _is_float(a):
             return getattr(builder, for_floats)(a, b, flags=["contract"])
         return getattr(builder, for_ints)(a, b)
 
@@ -100,122 +144,70 @@ def _arithmetic(for_ints: str, for_floats: str = "") -> Callable[..., Any]:
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
-    return lambda builder, floats, a, b: (builder.fcmp_ordered if floats else builder.icmp_signed)(
-        symbol, a, b
-    )
+    return lambda builder, a, b: (builder.fcmp_ordered if _is_float(a) else builder.icmp_signed)(symbol, a, b)
 
 
 def _pick(symbol: str) -> Callable[..., Any]:
-    return lambda builder, floats, a, b: builder.select(_comparison(symbol)(builder, floats, a, b), a, b)
+    return lambda builder, a, b: builder.select(_comparison(symbol)(builder, a, b), a, b)
 
 
-_binary([operator.add, operator.iadd], _arithmetic("add", "fadd"))
-_binary([operator.sub, operator.isub], _arithmetic("sub", "fsub"))
-_binary([operator.mul, operator.imul], _arithmetic("mul", "fmul"))
-_binary([operator.truediv], _arithmetic("", "fdiv"))
-_binary([operator.and_], _arithmetic("and_"))
-_binary([operator.or_], _arithmetic("or_"))
-_binary([operator.xor], _arithmetic("xor"))
-_binary([operator.lshift], _arithmetic("shl"))
-_binary([operator.rshift], _arithmetic("lshr"))
-_binary([operator.lt], _comparison("<"), compares=True)
-_binary([operator.gt], _comparison(">"), compares=True)
-_binary([operator.ge], _comparison(">="), compares=True)
+_operator([operator.add, operator.iadd], _arithmetic("add", "fadd"))
+_operator([operator.sub, operator.isub], _arithmetic("sub", "fsub"))
+_operator([operator.mul, operator.imul], _arithmetic("mul", "fmul"))
+_operator([operator.truediv], _arithmetic("", "fdiv"))
+_operator([operator.and_], _arithmetic("and_"))
+_operator([operator.or_], _arithmetic("or_"))
+_operator([operator.xor], _arithmetic("xor"))
+_operator([operator.lshift], _arithmetic("shl"))
+_operator([operator.rshift], _arithmetic("lshr"))
+_operator([operator.lt], _comparison("<"), types.boolean)
+_operator([operator.gt], _comparison(">"), types.boolean)
+_operator([operator.ge], _comparison(">="), types.boolean)
 
 
-def _two_operands(emit: Callable[..., Any]) -> Any:
-    def define(typing: Any, a: Any, b: Any) -> Any:
-        kind = _common(a, b)
-        assert kind
-
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return emit(
-                builder, kind.dtype == types.float32, *_operands(context, builder, (a, b), values, kind)
-            )
-
-        return kind(a, b), lower
-
-    return intrinsic(define)
+def _unary(emit: Callable[..., Any], dtype: Any = None) -> Any:
+    return intrinsic(lambda typing, a: _define((a,), emit, dtype))
 
 
-# Both give their second operand for NaN, so a clamp also makes any coordinate safe to index with.
-minimum = _two_operands(_pick("<"))
-maximum = _two_operands(_pick(">"))
+def _conversion(instruction: str, dtype: Any) -> Any:
+    return _unary(lambda builder, a: getattr(builder, instruction)(a, register(dtype)), dtype)
 
 
-def _one_operand(emit: Callable[..., Any], dtype: Any = types.float32) -> Any:
-    def define(typing: Any, a: Any) -> Any:
-        kind = Vector(dtype, a.lanes)
-        return kind(a), lambda context, builder, signature, values: emit(builder, values[0], kind.llvm)
-
-    return intrinsic(define)
+floor, absolute, sqrt = (_unary(_math(name)) for name in ("floor", "fabs", "sqrt"))
+to_float, to_double = _conversion("sitofp", types.float32), _conversion("sitofp", types.float64)
+to_int = _conversion("fptosi", types.int32)
+bits_to_float, float_to_bits = _conversion("bitcast", types.float32), _conversion("bitcast", types.int32)
 
 
-floor = _one_operand(lambda builder, a, to: _llvm(builder, "floor", a))
-sqrt = _one_operand(lambda builder, a, to: _llvm(builder, "sqrt", a))
-absolute = _one_operand(lambda builder, a, to: _llvm(builder, "fabs", a))
-to_float = _one_operand(lambda builder, a, to: builder.sitofp(a, to))
-to_int = _one_operand(lambda builder, a, to: builder.fptosi(a, to), types.int32)
-bits_to_float = _one_operand(lambda builder, a, to: builder.bitcast(a, to))
-float_to_bits = _one_operand(lambda builder, a, to: builder.bitcast(a, to), types.int32)
+@intrinsic
+def minimum(typing: Any, a: Any, b: Any) -> Any:
+    """`b` if either is NaN, and so for `maximum`."""
+    return _define((a, b), _pick("<"))
+
+
+@intrinsic
+def maximum(typing: Any, a: Any, b: Any) -> Any:
+    return _define((a, b), _pick(">"))
+
+
+@intrinsic
+def clamp(typing: Any, x: Any, low: Any, high: Any) -> Any:
+    """NaN becomes `low`, so a clamp makes any coordinate safe to index with."""
+    return _define(
+        (x, low, high), lambda builder, x, low, high: _pick("<")(builder, _pick(">")(builder, x, low), high)
+    )
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a · b + c. Where two kernels must round alike, this leaves LLVM no choice of which product to fuse."""
+    return _define((a, b, c), _math("fmuladd"))
 
 
 @intrinsic
 def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
-    kind = Vector(types.float32, mask.lanes)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.select(values[0], *_operands(context, builder, (a, b), values[1:], kind))
-
-    return kind(mask, a, b), lower
-
-
-@intrinsic(prefer_literal=True)
-def zeros(typing: Any, lanes: Any) -> Any:
-    kind = Vector(types.float32, lanes.literal_value)
-    return kind(lanes), lambda *_: kind.llvm(None)
-
-
-@intrinsic(prefer_literal=True)
-def count_up(typing: Any, lanes: Any) -> Any:
-    """0, 1, 2, … as int32."""
-    kind = Vector(types.int32, lanes.literal_value)
-    return kind(lanes), lambda *_: kind.llvm(list(range(kind.lanes)))
-
-
-@intrinsic
-def lane_of(typing: Any, a: Any, index: Any) -> Any:
-    return a.dtype(a, index), lambda context, builder, signature, values: builder.extract_element(*values)
-
-
-@intrinsic
-def permute(typing: Any, a: Any, picks: Any) -> Any:
-    """a[picks]. x86 has an instruction for it, which LLVM uses only when asked by name."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if LANES == 16 or "+avx2" in _FEATURES:
-            name = "llvm.x86.avx512.permvar.sf.512" if LANES == 16 else "llvm.x86.avx2.permps"
-            kind = ir.FunctionType(a.llvm, [a.llvm, picks.llvm])
-            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
-        result = values[0]
-        for lane in map(_I32, range(a.lanes)):
-            picked = builder.extract_element(values[0], builder.extract_element(values[1], lane))
-            result = builder.insert_element(result, picked, lane)
-        return result
-
-    return a(a, picks), lower
-
-
-@intrinsic
-def total(typing: Any, a: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rest = values[0]
-        while (half := rest.type.count // 2) >= 1:
-            low, high = (shuffle(builder, rest, rest, range(start, start + half)) for start in (0, half))
-            rest = builder.fadd(low, high)
-        return builder.extract_element(rest, _I32(0))
-
-    return types.float32(a), lower
+    dtype = None if isinstance(a, Vector) or isinstance(b, Vector) else types.float32
+    return _define((mask, a, b), lambda builder, *operands: builder.select(*operands), dtype)
 
 
 @intrinsic
@@ -223,22 +215,67 @@ def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
     """Horner's rule; the highest power comes first."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        terms = _operands(context, builder, list(coefficients), cgutils.unpack_tuple(builder, values[1]), x)
-        result = terms[0]
-        for term in terms[1:]:
-            result = _llvm(builder, "fmuladd", result, values[0], term)
-        return result
+        first, *terms = (
+            splat(builder, context.cast(builder, term, kind, x.dtype))
+            for kind, term in zip(coefficients, cgutils.unpack_tuple(builder, values[1]), strict=True)
+        )
+        parts, results = parts_of(builder, values[0]), [first] * x.parts
+        for term in terms:
+            results = [_math("fmuladd")(builder, *pair, term) for pair in zip(results, parts, strict=True)]
+        return from_parts(builder, results)
 
     return x(x, coefficients), lower
 
 
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, length: Any) -> Any:
+    kind = Vector(types.float32, length.literal_value // LANES)
+    return kind(length), lambda context, *_: context.get_constant_null(kind)
+
+
+@intrinsic(prefer_literal=True)
+def count_up(typing: Any, length: Any) -> Any:
+    """0, 1, 2, … as int32."""
+    starts = range(0, length.literal_value, LANES)
+    parts = [register(types.int32)(list(range(start, start + LANES))) for start in starts]
+    return Vector(types.int32, len(parts))(length), lambda context, builder, *_: from_parts(builder, parts)
+
+
 @intrinsic
-def clamp(typing: Any, x: Any, low: Any, high: Any) -> Any:
-    """NaN becomes `low`."""
+def permute(typing: Any, a: Any, picks: Any) -> Any:
+    """a[picks], in each part."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value, least, most = _operands(context, builder, signature.args, values, x)
-        floats = x.dtype == types.float32
-        return _pick("<")(builder, floats, _pick(">")(builder, floats, value, least), most)
+        return from_parts(
+            builder, [permuted(builder, part, values[1]) for part in parts_of(builder, values[0])]
+        )
 
-    return x(x, low, high), lower
+    return a(a, picks), lower
+
+
+def permuted(builder: Any, a: Any, picks: Any) -> Any:
+    """x86 has an instruction for it, which LLVM uses only when asked by name."""
+    if CAN_PERMUTE:
+        return call_llvm(
+            builder, "x86.avx512.permvar.sf.512" if LANES == 16 else "x86.avx2.permps", a.type, a, picks
+        )
+    result = a
+    for lane in map(I32, range(LANES)):
+        picked = builder.extract_element(a, builder.extract_element(picks, lane))
+        result = builder.insert_element(result, picked, lane)
+    return result
+
+
+def _reduction(emit: Callable[..., Any]) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rest, *others = parts_of(builder, values[0])
+        for other in others:
+            rest = emit(builder, rest, other)
+        while half := rest.type.count // 2:
+            rest = emit(builder, *(shuffle(builder, rest, rest, range(at, at + half)) for at in (0, half)))
+        return builder.extract_element(rest, I32(0))
+
+    return intrinsic(lambda typing, a: (a.dtype(a), lower))
+
+
+total, least, most = map(_reduction, (_arithmetic("add", "fadd"), _pick("<"), _pick(">")))

@@ -1,0 +1,27 @@
+"""The numbers that the lowered code and the kernel that runs it agree on."""
+
+from augreg.backends.numba.spans import Span
+
+# A warp's instruction stands for the locator and the reader that suit each sample.
+WARP, LOCATE, LOCATE_NEAREST, FIND_WINDOWS = range(4)
+WRITE, COPY, PICK, RESIZE, BILINEAR, BILINEAR_PAIRED, FILTERED, FILTERED_NARROW, MIX = range(4, 13)
+FIRST_FILTER, FIRST_POINT, COUNT = 16, 32, 64
+NORMALIZE = FIRST_POINT
+
+# A warp's parameters. CHAINED is the number of warps after it in the code that a mask goes through as well.
+GEOMETRY, WAVES, FILL, SIZE, SOURCE_SIZE, CUBIC, CHAINED, WARP_PARAMETERS = range(8)
+
+# A format is an encoding and the number of channels that lie side by side. Routines are compiled for one each.
+ENCODINGS = ("float32", "uint8", "uint16", "bfloat16", "float16")
+ITEMSIZES = (4, 1, 2, 2, 2)
+MOST_INTERLEAVED = 16
+PLANAR_FLOATS, PLANAR_BYTES = 0, MOST_INTERLEAVED
+FORMATS = len(ENCODINGS) * MOST_INTERLEAVED
+
+
+def format_of(encoding: str, group: int) -> int:
+    return ENCODINGS.index(encoding) * MOST_INTERLEAVED + group - 1
+
+
+def span_type(pixel_format: int) -> Span:
+    return Span(ENCODINGS[pixel_format // MOST_INTERLEAVED], pixel_format % MOST_INTERLEAVED + 1)

@@ -1,0 +1,90 @@
+"""Which routine does what, and the table of the addresses of those that are compiled."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from augreg.backends.numba import (
+    coordinates,
+    copying,
+    filters,
+    noise,
+    opcodes,
+    points,
+    resize,
+    statistics,
+    warp,
+)
+from augreg.backends.numba.records import FLOATS, LAYOUT, PARAMETERS, TILE
+from augreg.core.jit import address_of_compiled
+from augreg.ops import color
+from augreg.ops import filters as filter_ops
+from augreg.ops import noise as noise_ops
+
+# An operation that is in neither of these runs its own torch code.
+_READERS = {
+    color.contrast: statistics.contrast,
+    color.autocontrast: statistics.autocontrast,
+    color.equalize: statistics.equalize,
+    filter_ops.sharpness: filters.sharpness,
+    filter_ops.separable_convolution: filters.separable_convolution,
+    filter_ops.convolution: filters.convolution,
+}
+_POINTS = {
+    color.normalize: points.normalize,  # first, as opcodes.NORMALIZE says
+    color.brightness: points.brightness,
+    color.saturation: points.saturation,
+    color.hue: points.hue,
+    color.solarize: points.solarize,
+    color.solarize_add: points.solarize_add,
+    color.posterize: points.posterize,
+    color.gamma: points.gamma,
+    color.color_matrix: points.color_matrix,
+    color.lookup_table: points.lookup_table,
+    noise_ops.gaussian_noise: noise.gaussian_noise,
+    noise_ops.speckle_noise: noise.speckle_noise,
+    noise_ops.poisson_noise: noise.poisson_noise,
+    noise_ops.channel_gain: noise.channel_gain,
+    noise_ops.salt_and_pepper: noise.salt_and_pepper,
+    noise_ops.erase: noise.erase,
+    noise_ops.erase_with_noise: noise.erase_with_noise,
+}
+assert opcodes.FIRST_FILTER + len(_READERS) <= opcodes.FIRST_POINT <= opcodes.COUNT - len(_POINTS)
+
+OPCODES = {
+    operation: first + number
+    for first, operations in ((opcodes.FIRST_FILTER, _READERS), (opcodes.FIRST_POINT, _POINTS))
+    for number, operation in enumerate(operations)
+}
+_ROUTINES = {
+    opcodes.LOCATE: coordinates.locate,
+    opcodes.LOCATE_NEAREST: coordinates.locate_nearest,
+    opcodes.FIND_WINDOWS: resize.find_windows,
+    opcodes.WRITE: copying.write,
+    opcodes.COPY: copying.copy,
+    opcodes.PICK: copying.pick,
+    opcodes.RESIZE: resize.resize,
+    opcodes.BILINEAR: warp.bilinear,
+    opcodes.BILINEAR_PAIRED: warp.bilinear_paired,
+    opcodes.FILTERED: warp.filtered,
+    opcodes.FILTERED_NARROW: warp.filtered_narrow,
+    opcodes.MIX: copying.mix,
+    **{OPCODES[operation]: routine for operation, routine in (_READERS | _POINTS).items()},
+}
+
+ADDRESSES = np.zeros(
+    opcodes.FORMATS * opcodes.COUNT, np.int64
+)  # by format and opcode; 0 until it is compiled
+
+
+def address(slot: int) -> int:
+    """Of the routine in this slot of ADDRESSES, which is compiled or loaded from disk if need be."""
+    if not ADDRESSES[slot]:
+        pixel_format, opcode = divmod(slot, opcodes.COUNT)
+        arguments: tuple[object, ...] = (TILE, PARAMETERS, FLOATS)
+        if opcode < opcodes.FIRST_POINT:
+            arguments = (LAYOUT, *arguments)
+        if opcodes.WRITE <= opcode < opcodes.FIRST_POINT:
+            arguments = (opcodes.span_type(pixel_format), *arguments)
+        ADDRESSES[slot] = address_of_compiled(_ROUTINES[opcode], arguments)
+    return int(ADDRESSES[slot])

@@ -12,7 +12,6 @@ from tests.support.strategies import pixels
 
 IMAGES = pixels((8, 24, 30, 3))
 KEYS = {"ids": range(8), "epoch": 0}
-pending = pytest.mark.xfail(strict=False, reason="the kernels are being rewritten")
 backends = pytest.mark.parametrize("backend", ["cpu", "torch"])
 
 
@@ -80,7 +79,6 @@ def test_a_pipeline_saved_with_no_guard_loads_without_a_warning(tmp_path):
         [ar.Scale((0.3, 0.3)), ar.Rotate((20, 20))],
     ],
 )
-@pending
 def test_the_fill_is_never_nan(steps, bad, interpolation, backend):
     pipeline = ar.Pipeline(steps, fill=0.25, interpolation=interpolation, backend=backend, seed=0)
     image = np.full((24, 24), 100, np.float32)
@@ -89,7 +87,6 @@ def test_the_fill_is_never_nan(steps, bad, interpolation, backend):
     assert outside.any() and (pipeline(image)[outside] == 0.25).all()
 
 
-@pending
 def test_a_nan_spreads_no_further_on_one_back_end_than_on_the_other():
     image = np.zeros((24, 24), np.float32)
     image[0, 0] = np.nan

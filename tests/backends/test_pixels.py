@@ -98,7 +98,7 @@ def test_a_transposed_resize_is_pillows_too(apply):
 
 def test_random_resized_crop_in_evaluation_is_the_central_window():
     image = pixels((60, 100, 3))
-    out = ar.Pipeline([ar.RandomResizedCrop((20, 30), eval_fraction=0.8)]).for_eval()(image)
+    out = ar.Pipeline([ar.RandomResizedCrop((20, 30), ratio=(1, 2), eval_fraction=0.8)]).for_eval()(image)
     expected = Image.fromarray(image).resize((30, 20), Image.BILINEAR, box=(14, 6, 86, 54))
     np.testing.assert_allclose(out, chw(expected), atol=1.1 / 255)
 

@@ -41,7 +41,7 @@ def install(folder: Path) -> Path:
     record, wanted = folder / "installed.txt", "\n".join([str(ROOT), *pins])
     if not record.exists() or record.read_text("utf-8") != wanted:
         record.unlink(missing_ok=True)
-        pip = [python, "-m", "pip", "install", "--no-compile", "--prefer-binary"]
+        pip = [python, "-m", "pip", "install", "--prefer-binary"]
         if subprocess.call([*pip, *pins, "--editable", ROOT]):
             raise SystemExit(
                 "the lowest versions can't be installed together. Raise a bound in pyproject.toml"

@@ -9,6 +9,7 @@ import numpy as np
 
 from augreg.core.jit import kernel
 from augreg.core.rng import Floats, Ints
+from augreg.guard.poses import POSES, nearest
 from augreg.ops.plan import Plan
 from augreg.ops.stages import EDGE, REFLECT, Bools, External, Matrices, Mix, Stage, Warp
 
@@ -69,21 +70,21 @@ def mirrorings(plan: Plan) -> Floats:
     warps = [warp.take(rows) for warp in warps]
     y, x = (np.indices((_GRID, _GRID)).reshape(2, -1) + 0.5) / _GRID - 0.5
     points = np.stack([x, y]) * warps[-1].sizes[:, ::-1, None]
-    flips = []  # follow a grid of points back to the source, and note along which axes each is mirrored
+    # Follow a grid of points back to the source, and compose the mirrorings that each meets on its way.
+    mirrored, plain = np.eye(2), np.eye(2)
     for warp in reversed(warps):
         moved = _inverses(warp.matrices) @ np.concatenate([points, np.ones_like(points[:, :1])], axis=1)
         points, size = moved[:, :2] / np.maximum(moved[:, 2:], 1e-9), warp.source_sizes[:, ::-1, None]
         copies = np.rint(points / size) * (warp.borders == REFLECT)[:, None, None]
-        flips.append(np.where(copies % 2 == 1, -1.0, 1.0))
-        points = (points - copies * size) * flips[-1]
-    signs = np.concatenate(flips, axis=1)
-    alike = (signs[..., None] == signs[..., None, :]).all(1).sum(2)
-    commonest = (alike * (signs < 0).any(1)).argmax(1)
-    mirrored, plain = np.eye(2), np.eye(2)
-    for warp, flip in zip(warps, reversed(flips), strict=True):
-        linear = warp.matrices[:, :2, :2]
-        mirrored, plain = (linear * flip[np.arange(len(rows)), None, :, commonest]) @ mirrored, linear @ plain
-    result[rows] = mirrored @ np.linalg.pinv(plain)
+        signs = np.where(copies % 2 == 1, -1.0, 1.0)
+        points, linear = (points - copies * size) * signs, warp.matrices[:, None, :2, :2]
+        mirrored, plain = mirrored @ (linear * signs.transpose(0, 2, 1)[:, :, None]), plain @ linear
+    seen = mirrored @ np.linalg.pinv(plain)
+    # The commonest pose other than upright wins.
+    poses = nearest(seen.reshape(-1, 2, 2))[0].reshape(len(rows), _GRID**2)
+    votes = (poses[..., None] == np.arange(len(POSES))).sum(1)
+    winners = (poses == 1 + votes[:, 1:].argmax(1)[:, None]).argmax(1)
+    result[rows] = seen[np.arange(len(rows)), winners]
     return result
 
 

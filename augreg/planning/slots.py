@@ -67,11 +67,18 @@ def _merged(branches: list[list[Slot]]) -> list[Slot]:
     """
     if all(len(branch) == 1 for branch in branches):
         return sorted((slot for (slot,) in branches), key=_fusing_order)
+    # Geometry that opens a branch goes first, where it joins the warp before the choice. Beside a nested choice the
+    # order is the written one, because moving a step there would change the pixels that a seed gives.
+    nested = any(slot.traits.picks_one for branch in branches for slot in branch)
     staged = []
     for branch in branches:
-        phase = 0  # odd while mixing
+        phase = (
+            -1 if not nested or branch[0].path[-1][1] == FALLBACK else 0
+        )  # from 0 on, it is odd while mixing
         for slot in branch:
-            phase += slot.traits.mixes_samples != phase % 2
+            if phase >= 0 or (slot.traits.actions and not slot.traits.moves_pixels):
+                phase = max(phase, 0)
+                phase += slot.traits.mixes_samples != phase % 2
             staged.append((phase, slot))
     return [slot for _, slot in sorted(staged, key=lambda pair: pair[0])]
 

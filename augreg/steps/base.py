@@ -78,6 +78,7 @@ class Traits(NamedTuple):
     # A choice: `pick` gives each sample's branch, or -1 for `fallback`. With no `pick`, there is one branch.
     branches: tuple[tuple[Step, ...], ...] = ()
     fallback: tuple[Step, ...] = ()
+    picks_one: bool = False  # its branches are alternatives
     pick: Callable[[Request], Ints] | None = None
     check_classes: Callable[[tuple[str, ...] | None], object] | None = (
         None  # set if it reads the samples' classes

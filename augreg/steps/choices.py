@@ -71,7 +71,9 @@ class OneOf(Step):
     @property
     def traits(self) -> Traits:
         fallback = eval_forms([self]) if self.p < 1 else ()
-        return Traits(branches=tuple((step,) for step in self.steps), fallback=fallback, pick=self._pick)
+        return Traits(
+            branches=tuple((step,) for step in self.steps), fallback=fallback, picks_one=True, pick=self._pick
+        )
 
     def _pick(self, request: Request) -> Ints:
         if self.weights is None:

@@ -60,6 +60,15 @@ def test_samples_that_are_left_out_get_the_evaluation_crop():
     assert torch.equal(pipeline.for_eval()(images), ar.Pipeline([ar.RandomResizedCrop(8)]).for_eval()(images))
 
 
+def test_the_crops_of_all_branches_are_one_warp():
+    branches = [
+        ar.Group([ar.RandomResizedCrop(8), ar.GaussianNoise(0.1)]),
+        ar.Group([ar.RandomCrop(8), ar.Erase()]),
+    ]
+    for step in (ar.OneOf(branches, p=0.8), ar.Group(branches[0].steps, p=0.5)):
+        assert "in 1 pass" in str(ar.Pipeline([ar.Flip(), step], seed=0).plan(pixels((40, 20, 30, 3))))
+
+
 def scheduled(size, epochs):
     return ar.Group([ar.RandomResizedCrop(size)], epochs=epochs)
 

@@ -18,7 +18,10 @@ loader = ar.DataLoader(dataset, pipeline, train=True, batch_size=4, sampler=Dist
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(16 * 16, 4))
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
 own = []
-for _ in range(3):  # the loader advances the sampler's epoch
+if dist.get_rank() == 0:
+    print("a batch:", tuple(next(iter(loader))[0].shape))
+for epoch in range(3):
+    loader.set_epoch(epoch)  # it reaches the sampler, and undoes rank 0's look at a batch
     for images, labels in loader:
         optimizer.zero_grad()
         F.cross_entropy(model(images.flatten(1)), labels).backward()

@@ -21,8 +21,9 @@ PARTS = {
     "scaling": "bench.scaling:run",
     "loaders": "bench.loaders:run",
     "gpu": "bench.batches:on_gpu",
+    "training": "bench.training:run",
 }
-NEED_A_GPU = {"gpu"}
+NEED_A_GPU = {"gpu", "training"}
 CHART = Path(__file__).parents[1] / "docs" / "images" / "benchmark.png"
 
 

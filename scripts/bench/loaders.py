@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shutil
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from torchvision.datasets import ImageFolder
 import augreg as ar
 from bench import peers
 from bench.measure import best_forms, check_same_job, figure, interleaved, print_table
-from bench.workloads import WORKLOADS, Workload, photo_paths, read_photos
+from bench.workloads import WORKLOADS, Workload, jpeg_folder
 
 CORES = 2
 Maker = Callable[..., DataLoader]
@@ -36,7 +35,7 @@ class Transformed(Dataset):
         return self.transform(self.items[index]), 0
 
 
-def _peers(work: Workload, source: Path | np.ndarray) -> dict[str, Maker]:
+def peer_loaders(work: Workload, source: Path | np.ndarray) -> dict[str, Maker]:
     compose = peers.albumentations_compose(work)
     each, together = peers.torchvision_parts(work)
 
@@ -96,25 +95,6 @@ def _compare(name: str, makers: dict[str, Maker], batch_size: int, rounds: int) 
     ]
 
 
-def _folder(root: Path, files: list[Path], count: int) -> Path:
-    (root / "photo").mkdir(parents=True)
-    for n in range(count):
-        shutil.copyfile(files[n % len(files)], root / "photo" / f"{n}.jpg")
-    return root
-
-
-def _jpegs(folder: Path, photos: Path, size: tuple[int, int], count: int) -> list[Path]:
-    """The photos themselves if they are JPEGs of that size, and otherwise resized, with a sensor's grain."""
-    paths = photo_paths(photos)[:count]
-    if all(ar.read_image(path).shape[1::-1] == size and path.suffix != ".png" for path in paths):
-        return paths
-    made = [folder / f"{size[0]}-{n}.jpg" for n in range(len(paths))]
-    for path, pixels in zip(made, read_photos(photos, len(made), size), strict=True):
-        grain = np.random.default_rng(0).integers(-4, 5, (*pixels.shape[:2], 1), np.int16)
-        Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(path, quality=90)
-    return made
-
-
 def run(photos: Path, rounds: int) -> None:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
@@ -124,21 +104,21 @@ def run(photos: Path, rounds: int) -> None:
     rows = []
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        root = _folder(scratch / "small", _jpegs(scratch, photos, (500, 375), 32), 384)
+        root = jpeg_folder(scratch / "small", photos, (500, 375), 384, distinct=32)
         for work in (basic, full):
             ours = {
                 "augreg": _ours(work, ar.ImageFolder(root)),
                 "augreg, cache": _ours(work, ar.ImageFolder(root, cache=scratch / "cache")),
             }
-            rows += _compare(f"JPEGs, {work.name}", ours | _peers(work, root), 32, rounds)
-        root = _folder(scratch / "large", _jpegs(scratch, photos, (4000, 3000), 4), 36)
+            rows += _compare(f"JPEGs, {work.name}", ours | peer_loaders(work, root), 32, rounds)
+        root = jpeg_folder(scratch / "large", photos, (4000, 3000), 36, distinct=4)
         ours = {
             "augreg": _ours(basic, ar.ImageFolder(root)),
             "augreg, reduce": _ours(basic, ar.ImageFolder(root, reduce=True)),
         }
-        rows += _compare("12 MP JPEGs, photo-basic", ours | _peers(basic, root), 6, min(rounds, 2))
+        rows += _compare("12 MP JPEGs, photo-basic", ours | peer_loaders(basic, root), 6, min(rounds, 2))
     images = np.tile(small.images(photos), (24, 1, 1, 1))
     ours = {"augreg": _ours(small, ar.ArrayDataset(images, np.zeros(len(images), int)))}
-    rows += _compare("32×32 arrays, small-basic", ours | _peers(small, images), 256, rounds)
+    rows += _compare("32×32 arrays, small-basic", ours | peer_loaders(small, images), 256, rounds)
     print_table(f"Through a loader, {CORES} cores: images per second, at the best number of workers", rows)
     torch.set_num_threads(1)

@@ -11,7 +11,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.data import BatchSampler, RandomSampler, SequentialSampler
+from torch.utils.data import (
+    BatchSampler,
+    DistributedSampler,
+    RandomSampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 
 from augreg.core.keys import SampleKeys
 from augreg.core.rng import Ints, derive, digest
@@ -38,6 +45,21 @@ class Shuffle(RandomSampler):
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.order().tolist())
+
+
+# These settle their whole order as an epoch begins.
+_SETTLED = {
+    kind.__iter__
+    for kind in (
+        Shuffle,
+        SequentialSampler,
+        DistributedSampler,
+        SubsetRandomSampler,
+        WeightedRandomSampler,
+        list,
+        range,
+    )
+}
 
 
 class KeyedIndex(NamedTuple):
@@ -100,6 +122,14 @@ class KeyedBatches:
         self.batches.sampler = sampler
         self.epochs.follow([self.batches, sampler])
         self._choose_replay()
+
+    @property
+    def settled(self) -> bool:
+        """Whether it may be read ahead. Another sampler may react to the training, or draw as it goes."""
+        source = self.inner if type(self.batches) is BatchSampler else self.batches
+        iterate = getattr(type(source), "__iter__", None)
+        own_draws = iterate is RandomSampler.__iter__ and source.generator is None
+        return own_draws or iterate in _SETTLED
 
     def set_epoch(self, epoch: int) -> None:
         self.epochs.set_epoch(epoch)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,8 @@ from augreg.core.keys import SampleKeys
 from augreg.core.rng import Ints
 from augreg.core.threads import parallel_for
 from augreg.data.datasets.arrays import ArrayDataset
-from augreg.data.datasets.folder import ImageFolder
+from augreg.data.datasets.image_files import ImageFiles
+from augreg.data.loading.batches import Request
 from augreg.data.loading.reduced import Unread
 from augreg.engine.samples import Parts
 
@@ -21,7 +23,8 @@ from augreg.engine.samples import Parts
 @dataclass(slots=True)
 class Fetched:
     samples: list[Any] | Parts
-    identity: SampleKeys | None
+    keys: SampleKeys | None
+    indexes: Ints | None = None  # in the data set, for messages
 
 
 @dataclass(slots=True)
@@ -58,28 +61,36 @@ def rows_of(dataset: Any, indexes: Ints) -> Ints:
     return indexes
 
 
-def fetch(dataset: Any, indexes: Ints | list[Any]) -> list[Any] | Parts:
-    if not isinstance(indexes, list):
-        base = base_of(dataset)
-        if reads_as(base, ArrayDataset):
-            return Parts(*base.take(rows_of(dataset, indexes)))
-        if reads_as(base, ImageFolder):
-            return _from_files(base, rows_of(dataset, indexes))
-        indexes = indexes.tolist()
+def fetch(dataset: Any, request: Request, threads: int | None = None) -> Fetched:
+    indexes, keys = request
+    if isinstance(indexes, list):
+        return Fetched(_samples(dataset, indexes), keys)
+    base = base_of(dataset)
+    if reads_as(base, ArrayDataset):
+        return Fetched(Parts(*base.take(rows_of(dataset, indexes))), keys, indexes)
+    if reads_as(base, ImageFiles):
+        # Decoders release the GIL, so without workers the batch is read on torch's number of threads.
+        parts = _from_files(base, rows_of(dataset, indexes), threads or torch.get_num_threads())
+        return Fetched(parts, keys, indexes)
+    return Fetched(_samples(dataset, indexes.tolist()), keys, indexes)
+
+
+def _samples(dataset: Any, indexes: list[Any]) -> list[Any]:
     if getattr(dataset, "__getitems__", None):
         return dataset.__getitems__(indexes)
     return [dataset[index] for index in indexes]
 
 
-def _from_files(folder: ImageFolder, rows: Ints) -> Parts:
-    if folder.reduce:
-        return Parts(Unread([folder.paths[row] for row in rows], folder.mode), folder.labels[rows])
-    images: list[Any] = [None] * len(rows)
-    # Decoders release the GIL, so without workers the batch is read on torch's number of threads.
-    parallel_for(
-        lambda n: images.__setitem__(n, folder[rows[n]][0]), range(len(rows)), torch.get_num_threads()
-    )
-    return Parts(images, folder.labels[rows])
+def _from_files(files: ImageFiles, rows: Ints, threads: int) -> Parts:
+    if files.reduce:
+        return Parts(Unread([files.paths[row] for row in rows], files.mode, threads), files.labels[rows])
+    return Parts(in_threads(files.pixels, rows.tolist(), threads), files.labels[rows])
+
+
+def in_threads(function: Callable[[Any], Any], items: Sequence[Any], threads: int) -> list[Any]:
+    results: list[Any] = [None] * len(items)
+    parallel_for(lambda n: results.__setitem__(n, function(items[n])), range(len(items)), threads)
+    return results
 
 
 def gather(samples: Fetched | list[Any]) -> Fetched:

@@ -4,52 +4,59 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.utils.data import BatchSampler, IterableDataset, SequentialSampler, Subset
+from torch.utils.data import BatchSampler, IterableDataset, SequentialSampler
 
 from augreg.core.checks import flag, integer, show
 from augreg.core.keys import rank
 from augreg.core.rng import digest
 from augreg.data.loading.batches import KeyedBatches, Requests, Shuffle, keyed
-from augreg.data.loading.collate import Collate
+from augreg.data.loading.collate import Batcher, Collate
 from augreg.data.loading.epochs import MAX_EPOCH, Epochs
+from augreg.data.loading.feed import Feed, is_own, pinned
+from augreg.data.loading.settings import make_batcher, pipelines_of
+from augreg.data.loading.transfer import Sender
 from augreg.data.loading.wrappers import Indexed, Iterated, Wrapper
 from augreg.pipeline import Pipeline
 
 _STATE_VERSION = 1
-_SETTINGS = ("pipeline", "train", "views", "image_key", "label_key", "device")
+_SETTINGS = ("pipeline", "train", "views", "image_key", "label_key", "mode", "device")
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
     """Batches of `dataset` through `pipeline` if `train`, and through its evaluation pipeline if not.
 
-    Samples are images, tuples that start (image, label), or dicts with `image_key` and `label_key`. With
-    `views=2` the images come as a list of two independent draws. With `device=`, raw pixels are moved there
-    and augmented there. These arguments are also attributes, and setting one takes effect with the next epoch.
-    The other arguments are torch's.
+    Samples are images, tuples that start (image, label), or dicts with `image_key` and `label_key`. With a list
+    of pipelines, or `views=2`, the images come as a list of independent draws. `mode` ("RGB" or "L") converts
+    each image. With `device=`, raw pixels are moved there and augmented there. These arguments are also
+    attributes, and setting one takes effect with the next epoch. The other arguments are torch's.
     """
 
-    pipeline: Pipeline
+    pipeline: Pipeline | Sequence[Pipeline]
     train: bool
     views: int
     image_key: str | None
     label_key: str | None
+    mode: str | None
     device: torch.device | None
+    _seeds: list[int]
+    _sender: Sender | None
 
     # All logic is in the data set wrapper, the batch sampler and the collate function, because Accelerate
     # builds a plain loader from those. Lightning calls this class again with its own attributes.
     def __init__(
         self,
         dataset: Any,
-        pipeline: Pipeline,
+        pipeline: Pipeline | Sequence[Pipeline],
         *,
         train: bool,
         views: int = 1,
         image_key: str | None = None,
         label_key: str | None = None,
+        mode: str | None = None,
         device: str | torch.device | None = None,
         **torch_arguments: Any,
     ) -> None:
@@ -60,8 +67,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if torch_arguments.get("batch_size", 1) is None and torch_arguments.get("batch_sampler") is None:
             raise ValueError("batch_size=None is refused: the pipeline runs on batches")
         dataset = dataset.wrapped if isinstance(dataset, Wrapper) else dataset
-        settings = dict(zip(_SETTINGS, (pipeline, train, views, image_key, label_key, device), strict=True))
-        collate = self._configure(dataset, settings)
+        settings = dict(
+            zip(_SETTINGS, (pipeline, train, views, image_key, label_key, mode, device), strict=True)
+        )
+        collate = Collate(self._configure(dataset, settings))
         given, workers = torch_arguments.get("batch_sampler"), torch_arguments.get("num_workers", 0)
         self._own_generator = torch_arguments.get("generator") is None
         if self._own_generator:  # or torch would draw the workers' seeds from its global one
@@ -87,30 +96,32 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             if name.startswith("__pl_saved"):
                 del vars(self)[name]
         self._show_samplers(given)
-        self._peeked = False
+        self._running_seeds, self._peeked = self._seeds, False
 
-    def _configure(self, dataset: Any, settings: dict[str, Any]) -> Collate:
+    def _configure(self, dataset: Any, settings: dict[str, Any]) -> Batcher:
         """Check the settings, and only then take them."""
-        pipeline, device = settings["pipeline"], settings["device"]
-        if not isinstance(pipeline, Pipeline):
-            raise TypeError(f"pipeline must be an ar.Pipeline, not {show(pipeline)}")
-        train, views = flag("train", settings["train"]), integer("views", settings["views"], 1, 64)
-        device = None if device is None else _device(device)
-        active = pipeline if train else pipeline.for_eval()
-        _check_options(active, views, device)
-        _check_classes(active, dataset)
-        vars(self).update(settings, train=train, views=views, device=device, _seed=pipeline.seed)
-        return Collate(active, views, self.image_key, self.label_key, deferred=device is not None)
+        batcher = make_batcher(dataset, **settings)
+        seeds = [pipeline.seed for pipeline in pipelines_of(settings["pipeline"])]
+        sender = None if batcher.device is None else Sender(batcher.device)
+        vars(self).update(settings, device=batcher.device, _seeds=seeds, _sender=sender)
+        return batcher
+
+    @property
+    def _seed(self) -> int:
+        return self._seeds[0]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in _SETTINGS or "_peeked" not in vars(self):
             return super().__setattr__(name, value)
         dataset: Any = self.dataset
-        settings = {key: getattr(self, key) for key in _SETTINGS} | {name: value}
-        self.collate_fn, dataset._seed = self._configure(dataset.wrapped, settings), self._seed
+        settings, seed = {key: getattr(self, key) for key in _SETTINGS} | {name: value}, self._seed
+        self.collate_fn.batcher = self._configure(dataset.wrapped, settings)  # type: ignore[attr-defined]
+        dataset._seed = self._seed
         if self._batches is not None:
             self._batches.train = self.train
-        self._iterator = None  # persistent workers hold the old collate function
+        if self._seed != seed and self._own_generator and isinstance(self.sampler, Shuffle):
+            self.sampler.generator.manual_seed(digest(self._seed))
+        self._iterator = None  # persistent workers hold the old settings
         return super().__setattr__(name, vars(self)[name])  # Lightning repeats what it sees set here
 
     def _show_samplers(self, given: Any) -> None:
@@ -153,7 +164,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 "some samples and repeat others. Save at the end of an epoch, or use in_order=True",
                 stacklevel=2,
             )
-        state = {"version": _STATE_VERSION, "seed": self._seed, "epoch": epoch, "batch": batch}
+        first, *others = self._running_seeds if batch else self._seeds
+        state: dict[str, Any] = {"version": _STATE_VERSION, "seed": first, "epoch": epoch, "batch": batch}
+        state |= {"other_seeds": others} if others else {}
         if self._batches is None or self._batches.replay is None:
             return state
         unfinished = not (self._epochs.exhausted or self._epochs.named)
@@ -166,10 +179,17 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 f"this augreg reads loader states of version {_STATE_VERSION}, not {show(state)}"
             )
         epoch, batch = integer("epoch", state["epoch"], 0, MAX_EPOCH), integer("batch", state["batch"], 0)
-        if state["seed"] != self._seed:
-            self.pipeline = self.pipeline.changed(seed=state["seed"])
-        if self._own_generator and isinstance(self.sampler, Shuffle):
-            self.sampler.generator.manual_seed(digest(self._seed))
+        seeds = [
+            state["seed"],
+            *state.get("other_seeds", ()),
+            *self._seeds[1 + len(state.get("other_seeds", ())) :],
+        ]
+        if seeds[: len(self._seeds)] != self._seeds:
+            seeded = [
+                one.changed(seed=seed) for one, seed in zip(pipelines_of(self.pipeline), seeds, strict=False)
+            ]
+            self.pipeline = seeded[0] if isinstance(self.pipeline, Pipeline) else seeded
+        self._running_seeds = self._seeds
         if self._batches is not None and self._batches.replay is not None:
             self._batches.replay.load(state, batch)
         self._epochs.seek(epoch, batch)
@@ -177,33 +197,66 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # A generator, so that workers start with the first batch. Lightning, when it resumes, sets the epoch
         # only after it has asked for an iterator.
-        epochs, collate, device = self._epochs, self.collate_fn, self.device
-        assert isinstance(collate, Collate)
+        epochs, self._running_seeds = self._epochs, self._seeds
         epoch, skip = epochs.upcoming()
         self._check_ranks()
         if self._own_generator:
             self.generator.manual_seed(digest(self._seed, rank(), epoch))
-        if self.num_workers and device is None and not collate.warm:
-            collate.warm_up()
-        batches = self._streamed(epoch, skip) if self._batches is None else super().__iter__()
+        batches = self._start(epoch, skip)
         length = self._length()
         for number, batch in enumerate(batches, skip + 1):
             if number == length:
                 epochs.finish(epoch)
             else:
                 epochs.reach(epoch, number)
-            self._peeked = number == 1 != length
-            yield batch if device is None else collate.finish(batch, device)
+            if number <= skip + 2:
+                self._peeked = number == 1 != length
+            yield batch
         self._peeked = False
         epochs.finish(epoch)
 
-    def _streamed(self, epoch: int, skip: int) -> Iterator[Any]:
+    def _start(self, epoch: int, skip: int) -> Iterator[Any]:
+        batcher: Batcher = self.collate_fn.batcher  # type: ignore[attr-defined]
+        dataset, workers = self.dataset.wrapped, self.num_workers  # type: ignore[attr-defined]
+        feed = Feed(
+            batcher,
+            self._sender,
+            workers or torch.get_num_threads(),
+            self.prefetch_factor or 2,
+            self.timeout or None,
+        )
+        pin = self.pin_memory and self.device is None
+        threaded = self.device is not None and self._batches is not None and is_own(dataset)
+        if (workers and not threaded) or (pin and not torch.cuda.is_available()):
+            batches = self._through_torch(batcher, epoch, skip)
+            return batches if self.device is None else feed.from_pending(batches, 1)
+        if (
+            not self._own_generator
+        ):  # as torch does for its workers' seed, so that a sampler that shares it agrees
+            torch.empty((), dtype=torch.int64, device=self.generator.device).random_(generator=self.generator)
+        if self._batches is None:
+            batches = map(batcher, itertools.islice(self._stream_batches(), skip, None))
+            batches = batches if self.device is None else feed.from_pending(batches, 0)
+        else:
+            batches = feed.from_requests(
+                dataset, self._batches.requests(), bool(workers) or self._batches.settled
+            )
+        return pinned(batches) if pin else batches
+
+    def _through_torch(self, batcher: Batcher, epoch: int, skip: int) -> Iterator[Any]:
+        if self.num_workers and not batcher.warm:
+            batcher.warm_up()
+        if self._batches is not None:
+            return super().__iter__()
         if epoch != self._epochs.running + 1:
             self._iterator = None  # persistent workers count a stream's epochs for themselves
         batches = super().__iter__()
         if self.num_workers:  # they have each begun this epoch on a copy
             self._epochs.begin()
         return itertools.islice(batches, skip, None)
+
+    def _stream_batches(self) -> Iterator[list[Any]]:
+        return iter(BatchSampler(self.dataset, self.batch_size, self.drop_last))  # type: ignore[arg-type]
 
     def _length(self) -> int | None:
         try:
@@ -251,32 +304,3 @@ def _batch_sampler(dataset: Any, seed: int, arguments: dict[str, Any]) -> Any:
     if sampler is None:
         sampler = Shuffle(dataset, seed) if shuffle else SequentialSampler(dataset)
     return BatchSampler(sampler, integer("batch_size", batch_size, 1), flag("drop_last", drop_last))
-
-
-def _device(name: str | torch.device) -> torch.device:
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise ValueError(f"the device {str(name)!r} can't be used: {str(error).splitlines()[0]}") from None
-
-
-def _check_classes(pipeline: Pipeline, dataset: Any) -> None:
-    """The same names in another order would have the guard protect the wrong classes."""
-    while isinstance(dataset, Subset):
-        dataset = dataset.dataset
-    theirs, ours = getattr(dataset, "classes", None), pipeline.classes
-    if pipeline.guard and ours and isinstance(theirs, list | tuple):
-        names = tuple(map(str, theirs))
-        if names != ours and sorted(names) == sorted(ours):
-            raise ValueError(
-                f"the pipeline's classes, {show(ours)}, are in another order than the data set's, {show(names)}. "
-                "Give the pipeline classes=dataset.classes"
-            )
-
-
-def _check_options(pipeline: Pipeline, views: int, device: torch.device | None) -> None:
-    changer = pipeline.route.program.mixer or (pipeline.guard and pipeline.guard.relabel and "relabel=True")
-    if views > 1 and changer:
-        raise ValueError(f"the views of a sample share one target, and {changer} would give each its own")
-    if device is not None and pipeline.route.program.external:
-        raise ValueError("Albumentations runs on the CPU only, so leave device= out")

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from augreg.backends.sampling import least_shrink
 from augreg.core.threads import parallel_for
+from augreg.data.loading.modes import converted
 from augreg.io.images import image_size, read_reduced
 from augreg.ops.batch import Batch, as_batch
 from augreg.ops.plan import Plan
@@ -23,7 +23,9 @@ class Unread:
     """Image files as the route's `Source`."""
 
     paths: list[str]
-    mode: str
+    mode: str | None
+    threads: int
+    loader_mode: str | None = None
 
     @functools.cached_property
     def sizes(self) -> Sizes:
@@ -39,8 +41,8 @@ class Unread:
         def work(n: int) -> None:
             results[n] = read_reduced(self.paths[n], self.mode, int(factors[n]))
 
-        parallel_for(work, range(len(results)), torch.get_num_threads())
-        batch = as_batch([result.pixels for result in results], in_loader=True)
+        parallel_for(work, range(len(results)), self.threads)
+        batch = as_batch(converted([result.pixels for result in results], self.loader_mode), in_loader=True)
         if plan is None:
             return batch, None
         factor, top, left = np.array([(result.factor, *result.offset) for result in results], np.float64).T

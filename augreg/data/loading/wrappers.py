@@ -83,7 +83,7 @@ class Indexed(Wrapper, Dataset[Any]):
         request = Request.of(indexes)
         if request.keys is not None and len(request.indexes):
             self._fetched_epoch = int(request.keys.epochs[0])
-        return Fetched(fetch(self.wrapped, request.indexes), request.keys)
+        return fetch(self.wrapped, request)
 
     def set_epoch(self, epoch: int) -> None:
         self._epochs.set_epoch(epoch)

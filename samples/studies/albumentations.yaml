@@ -1,4 +1,4 @@
-# The same shifts, turns, scales and noise from augreg and from albumentations: test error, and time a run.
+# The same shifts, rotations, scales and noise from augreg and from albumentations: test error, and time a run.
 # It needs the albumentations extra.
 #   augreg study --config samples/studies/albumentations.yaml --seeds 5 --out study/
 version: 1

@@ -1,8 +1,10 @@
 import html
 import json
+import multiprocessing
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -18,7 +20,7 @@ from augreg.cli import main
 from augreg.lab import outputs
 from augreg.lab.studies import findings
 from augreg.lab.studies.table import text_summary
-from augreg.lab.training import experiment
+from augreg.lab.training.experiment import Experiment
 
 ROOT = Path(__file__).parents[2]
 TWO_ARMS = "arms: {none: {}, shift: {steps: [Shift: 1]}}"
@@ -61,13 +63,21 @@ def study(tmp_path):
 
 
 def spy(monkeypatch, name):
-    calls, original = [], getattr(experiment, name)
-    monkeypatch.setattr(experiment, name, lambda *arguments: calls.append(arguments) or original(*arguments))
+    calls, original = [], getattr(Experiment, name)
+    monkeypatch.setattr(Experiment, name, lambda *arguments: calls.append(arguments) or original(*arguments))
     return calls
 
 
-def test_the_default_study_shows_what_the_guard_is_worth(study):
+def test_the_demo_runs_the_default_study_on_both_networks_and_shows_what_the_guard_is_worth(study):
+    options = ["demo", study.data, "--out", study.out, "--steps", 20, "--seeds", 2, "--jobs", 1]
+    demo = CliRunner().invoke(main, list(map(str, options)), catch_exceptions=False).stdout
+    assert re.search(r"\nlabel smoothing +CNN .*\n +MLP ", demo) and re.search(r"\nguarded +0.00%", demo)
+    with Image.open(study.out / "regularizers.png") as picture:
+        assert picture.getcolors(16) is None
+    assert "MLP without batch norm" in (study.out / "study-mlp/report.html").read_text()
+    study.out /= "study"
     results = study("", "--seeds", 2)
+    assert "Resuming" in study.output
     arms = results["arms"]
     assert results["version"] == 1
     assert {"none", "weight_decay", "augment", "noise", "smoothing", "all"} < set(arms)
@@ -80,17 +90,23 @@ def test_the_default_study_shows_what_the_guard_is_worth(study):
     assert re.search(r"weight_decay +0.00% ± 0.00 .* no clear effect", study.output)
     assert "underconfident" in study.page
     assert html.unescape(study.page).count((study.out / "best.yaml").read_text()) == 1
-    assert ar.Pipeline.load(study.out / "best.yaml", classes=results["classes"]).classes
+    assert ar.Pipeline.load(study.out / "best.yaml").classes == ("6", "9", "bar")
+    assert results["winner"] == "none"  # as no arm can do better than no error at all
+    assert arms["smoothing"]["effects"]["test_error"] == arms["smoothing"]["effect"]
+    for name in ("weight_decay", "augment", "noise", "smoothing"):
+        assert min(arms[name]["strengths"], key=lambda one: one["val_scaled_loss"])["chosen"]
+        assert (name in arms["all"]["setting"]) == arms[name]["validation"]["helped"]
+    assert all("small CNN (width 16)" in text for text in (study.output, study.page, results["network"]))
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', study.page))
 
 
 def test_strengths_are_picked_on_validation_data_and_only_the_pick_is_tested(study, monkeypatch):
-    tested = spy(monkeypatch, "final_record")
+    tested = spy(monkeypatch, "test_record")
     arm = study("arms: {decay: {training: {weight_decay: [9, 0.001, 5]}}}", "--seeds", 2)["arms"]["decay"]
     assert [one["chosen"] for one in arm["strengths"]] == [False, True, False]
     assert min(arm["strengths"], key=lambda one: sum(one["val_error"]))["chosen"]
     assert "* decay: weight_decay 0.001" in study.output
-    assert [call[1].training.weight_decay for call in tested] == [0.001, 0.001]
+    assert [call[0].config.training.weight_decay for call in tested] == [0.001, 0.001]
     alone = study("arms: {decay: {training: {weight_decay: 0.001}}}", "--seeds", 2, "--overwrite")
     assert alone["arms"]["decay"]["test_loss"] == pytest.approx(arm["test_loss"])
 
@@ -140,7 +156,7 @@ def test_names_stay_text(study):
 
 def test_it_resumes_and_takes_more_seeds_without_repeating_a_run(study, monkeypatch):
     first = study(TWO_ARMS, "--seeds", 1)
-    tested = spy(monkeypatch, "final_record")
+    tested = spy(monkeypatch, "test_record")
     assert study(TWO_ARMS, "--seeds", 1) == first
     assert not tested
     assert (
@@ -237,6 +253,41 @@ def test_a_stopped_study_leaves_no_worker_and_resumes_to_the_same_result(study, 
     assert all(
         resumed["arms"][name]["test_loss"] == arm["test_loss"] for name, arm in unbroken["arms"].items()
     )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
+def test_two_ranks_share_the_runs_and_get_the_same_results_as_one_process(study, monkeypatch):
+    text = "model: {kind: mlp}\narms: {none: {}, decay: {training: {weight_decay: [0.1, 0.01]}}}"
+    alone = study(text, "--seeds", 3, "--steps", 2)
+    study.out, context = study.out.with_name("shared"), multiprocessing.get_context("fork")
+    arguments, replies = study.arguments(text, "--seeds", 3, "--steps", 2), context.Queue()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
+
+    def as_torchrun_starts_it(rank):
+        os.environ.update(group, RANK=str(rank), GLOO_SOCKET_IFNAME="lo")
+        tested = spy(monkeypatch, "test_record")
+        replies.put((rank, CliRunner().invoke(main, arguments).stdout, len(tested)))
+
+    for rank in range(2):
+        context.Process(target=as_torchrun_starts_it, args=(rank,), daemon=True).start()
+    (_, first, tested), (_, second, others) = sorted(replies.get(timeout=170) for _ in range(2))
+    assert "The full report" in first and not second
+    assert tested and others and tested + others == 6
+    shared = json.loads((study.out / "results.json").read_text())
+    for arm in (*alone["arms"].values(), *shared["arms"].values()):
+        del arm["seconds"]
+    assert shared == alone
+
+
+def test_large_photos_and_no_model_are_pointed_out_first(study):
+    images = np.random.default_rng(0).integers(0, 256, (8, 90, 90, 3), np.uint8)
+    np.savez(study.data, x_train=images, y_train=np.arange(8) % 2)
+    results = study("arms: {none: {}}", "--seeds", 1, "--steps", 1)
+    assert study.output.splitlines()[0] == results["warnings"][0]
+    assert "trained from scratch" in results["warnings"][0] and "--model timm:" in results["warnings"][0]
+    study("arms: {none: {}}", "--seeds", 1, "--steps", 1, "--model", "cnn")
+    assert "--model timm:" not in study.output
 
 
 def test_results_of_the_first_release_still_open_and_have_the_same_keys(study):

@@ -76,11 +76,26 @@ def test_a_folder_of_mixed_sizes_trains_predicts_and_repeats_from_its_saved_conf
     ]
 
 
+def test_it_says_what_the_data_is_and_an_output_folder_inside_it_is_never_a_class(colors):
+    for options in ([], ["--overwrite", "--model", "mlp"]):
+        result = invoke(colors, "--out", colors / "run", "--steps", 1, *options)
+        assert result.stdout.startswith("2 classes: green and red\ntrain: 12 images (6 per class)")
+        assert load_checkpoint(colors / "run/checkpoint.pt").classes == ["green", "red"]
+    assert "MLP without batch norm" in result.stdout
+
+
+def test_it_warns_first_of_classes_that_the_carved_test_set_lacks(tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (603, 4, 4), np.uint8)
+    np.savez(tmp_path / "d.npz", x_train=images, y_train=[0] * 600 + [1, 2, 2])
+    output = invoke(tmp_path / "d.npz", "--out", tmp_path / "out", "--steps", 1).output
+    assert output.startswith("Warning: 2 of the 3 classes are missing from the test set ('1' and '2')")
+
+
 def test_nothing_is_trained_when_the_results_have_nowhere_to_go(colors, tmp_path, monkeypatch):
     out = tmp_path / "out"
     assert invoke(colors, "--out", out, "--steps", 1).exit_code == 0
     assert invoke(colors, "--out", out, "--steps", 2, "--overwrite").exit_code == 0
-    monkeypatch.setattr(experiment, "fit", None)
+    monkeypatch.setattr(experiment.Experiment, "fit", None)
     assert "--overwrite" in invoke(colors, "--out", out).output
     assert "can't write to" in invoke(colors, "--out", out / "metrics.json" / "below").output
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
@@ -107,7 +122,7 @@ def test_an_interrupted_run_keeps_the_earlier_results_and_leaves_nothing_else(co
     before = {path.name: path.read_bytes() for path in out.iterdir()}
     assert sorted(before) == ["checkpoint.pt", "config.yaml", "curves.png", "metrics.json"]
     (out / ".partial-of-a-killed-run.pt").touch()
-    monkeypatch.setattr(experiment, "final_record", interrupt)
+    monkeypatch.setattr(experiment.Experiment, "test_record", interrupt)
     assert invoke(colors, "--out", out, "--steps", 2, "--overwrite").exit_code == 130
     assert {path.name: path.read_bytes() for path in out.iterdir()} == before
 

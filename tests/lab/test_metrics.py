@@ -4,16 +4,16 @@ import torch
 from torch import nn
 
 import augreg as ar
-from augreg.lab.training.metrics import Scores, evaluate, weight_statistics
+from augreg.lab.training.metrics import Scores, calibration_error, evaluate, weight_statistics
 
 
 def test_scores_of_a_worked_example():
     probabilities = torch.tensor([[0.9, 0.1]] * 4 + [[0.3, 0.7]] * 4)
-    scores = Scores.of(probabilities.log(), torch.tensor([0, 0, 1, 1, 1, 1, 1, 1]))
+    scores = Scores(probabilities.log(), torch.tensor([0, 0, 1, 1, 1, 1, 1, 1]))
     assert scores.error == 0.25
     assert scores.loss == pytest.approx(-np.log([0.9, 0.9, 0.1, 0.1, 0.7, 0.7, 0.7, 0.7]).mean())
     # One bin is overconfident by 0.4 and the other underconfident by 0.3: they must not cancel.
-    assert scores.calibration_error == pytest.approx(0.35)
+    assert calibration_error(scores.confidences, scores.predictions == scores.labels) == pytest.approx(0.35)
 
 
 def test_evaluation_skips_augmentation_and_adds_its_noise_in_pixel_units():
@@ -34,3 +34,11 @@ def test_weight_statistics_leave_out_biases():
     layer = nn.Linear(2, 2)
     layer.weight.data = torch.tensor([[3.0, 0], [0, -4]])
     assert weight_statistics(layer) == {"weight_norm": 5, "sparsity": 0.5}
+
+
+def test_the_scaled_loss_ignores_confidence():
+    labels = torch.tensor([0, 0, 0, 1])
+    logits = torch.tensor([[1.0, 0]] * 4)
+    entropy = -(0.75 * np.log(0.75) + 0.25 * np.log(0.25))
+    for scale in (0.3, 1, 6):
+        assert Scores(scale * logits, labels).scaled_losses.mean() == pytest.approx(entropy, abs=1e-3)

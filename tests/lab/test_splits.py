@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from augreg.data.datasets.arrays import ArrayDataset
-from augreg.data.datasets.sources import Data
+from augreg.lab.studies.folds import make_folds
 from augreg.lab.training.splits import make_splits
 
 
@@ -17,7 +17,8 @@ def numbered(counts, start=0):
 
 def split(counts, train_size=None, val=None, test=None):
     train = numbered(counts)
-    return make_splits(Data(train, val, test, list(train.classes)), train_size)
+    given = {name: one for name, one in {"train": train, "val": val, "test": test}.items() if one is not None}
+    return make_splits(given, train.classes, train_size)
 
 
 def numbers(dataset):
@@ -72,3 +73,35 @@ def test_a_lone_validation_split_serves_as_the_test_set_only():
 def test_impossible_splits_are_named(counts, train_size, message):
     with pytest.raises(ValueError, match=message):
         split(counts, train_size)
+
+
+def test_classes_that_a_carved_test_set_lacks_are_named():
+    splits = split([600, 1, 2])
+    assert (
+        "2 of the 3 classes are missing from the test set ('c1' and 'c2')"
+        in make_folds(splits, 1).warnings()[0]
+    )
+    assert "missing from the test set of some folds ('c1' and 'c2')" in make_folds(splits, None).warnings()[0]
+    assert not make_folds(split([60, 60]), 1).warnings() and not make_folds(split([60, 60]), None).warnings()
+
+
+@pytest.mark.parametrize("has_test_split", [False, True])
+def test_each_image_validates_one_fold_and_a_given_test_split_is_never_trained_on(has_test_split):
+    test = numbered([5, 5], start=1000) if has_test_split else None
+    folds = make_folds(split([103, 50], val=numbered([10, 10], start=153), test=test), None)
+    each = [folds.splits(fold) for fold in range(5)]
+    everything = [*range(173), *range(1000, 1010 if has_test_split else 0)]
+    for splits in each:
+        assert sorted(number for part in splits.present().values() for number in numbers(part)) == everything
+        assert np.bincount(splits.val.labels)[1] == 12
+    assert sorted(number for splits in each for number in numbers(splits.val)) == everything[:173]
+    tested = np.array([[number for splits in each for number in numbers(splits.test)]])
+    assert sorted(folds.per_image("test", tested)[0]) == (everything[173:] or everything)
+    assert folds.tests_on_validation_images != has_test_split
+
+
+def test_only_a_few_hundred_images_are_cross_validated_unless_asked():
+    assert [len(make_folds(split([count, count]), None)) for count in (40, 50, 499, 500)] == [1, 5, 5, 1]
+    assert len(make_folds(split([10, 10]), 4)) == 4
+    with pytest.raises(ValueError, match="20 images can't make 2 folds"):
+        make_folds(split([10, 10]), 2)

@@ -7,6 +7,7 @@ from torch import nn
 
 import augreg as ar
 from augreg.lab import Training, train
+from augreg.lab.training.models import SmallCNN
 
 
 def blobs(count, seed):
@@ -77,6 +78,17 @@ def test_the_default_length_is_15_epochs_within_limits():
     assert [Training().sized(images).steps for images in (10, 2048, 10**6)] == [480, 960, 1500]
     assert Training(steps=7).sized(10**6).steps == 7
     assert train(linear, TRAIN).curve[-1].step == 480
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_the_fused_update_of_the_small_cnn_is_the_usual_one(optimizer):
+    colored = ar.ArrayDataset(TRAIN.images.repeat(3, 3) * np.float32([1, 2, -1]), TRAIN.labels)
+    training = Training(steps=3, optimizer=optimizer, weight_decay=0.1)
+    fused, usual = (
+        flat_weights(train(lambda wrap=wrap: wrap(SmallCNN((3, 4, 4), 3)), colored, training=training))
+        for wrap in (lambda model: model, nn.Sequential)
+    )
+    torch.testing.assert_close(fused, usual, atol=1e-4, rtol=0)
 
 
 def test_adamw_learns():

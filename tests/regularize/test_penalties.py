@@ -65,3 +65,20 @@ def test_mistakes_are_named():
     l1_penalty(spent)
     with pytest.raises(ValueError, match="read only once"):
         l1_penalty(spent)
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_decay_groups_match_timms_for_a_model_that_exempts_weights(wrapped):
+    timm = pytest.importorskip("timm")
+    model = timm.create_model("test_vit")
+    declared = model.no_weight_decay()
+    model.no_weight_decay = lambda: {*declared, "blocks.*.attn.proj.weight"}
+    theirs = (
+        pytest.importorskip("timm.optim")
+        .create_optimizer_v2(model, "sgd", lr=0.1, weight_decay=0.1)
+        .param_groups
+    )
+    expected = {group["weight_decay"]: set(map(id, group["params"])) for group in theirs}
+    ours = decay_groups(nn.Sequential(model) if wrapped else model, 0.1)
+    assert {group["weight_decay"]: set(map(id, group["params"])) for group in ours} == expected
+    assert id(model.pos_embed) in expected[0]

@@ -29,6 +29,7 @@ from augreg.lab.auditing.results import Results
 from augreg.lab.auditing.verdicts import judge
 from augreg.lab.auditing.wording import summary
 from augreg.lab.training.choice import ModelChoice
+from augreg.lab.training.run_config import check_classifies_images
 from augreg.ops.batch import as_batch
 from augreg.pipeline import Pipeline
 from augreg.steps import Orient
@@ -89,6 +90,8 @@ def audit(
     spec = (
         pipeline.spec if isinstance(pipeline, Pipeline) else None if pipeline is None else read_spec(pipeline)
     )
+    if spec:
+        check_classifies_images(spec)
     folder = None if out is None else Path(out).expanduser()
 
     with ExitStack() as stack:

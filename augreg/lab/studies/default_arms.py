@@ -11,10 +11,9 @@ from augreg.guard import Guard
 from augreg.lab.studies.design import Candidate
 from augreg.lab.training import defaults
 from augreg.lab.training.defaults import Appearance
-from augreg.lab.training.run_config import RunConfig
+from augreg.lab.training.run_config import RunConfig, sets_size
 from augreg.steps import ColorJitter, CutMix, Flip, MixUp, OneOf, RandomResizedCrop, Rotate, TrivialAugment
 from augreg.steps.base import Step
-from augreg.steps.crops import CropOrResize
 
 BASELINE, COMBINED = "none", "all"
 GUARD_ARMS = ("half_turn", "half_turn_guarded")
@@ -107,6 +106,6 @@ def _sometimes(step: Step, chances: tuple[float, ...] = (0.5, 1)) -> Regularizer
 def _with_crop(run: RunConfig, p: float, look: Appearance) -> RunConfig:
     """The crop takes the place of the model's own resizing, which stays for evaluation."""
     crop = RandomResizedCrop((look.height, look.width), _CROP_SCALE, eval_fraction=1, p=p)
-    others = [step for step in run.pipeline.steps if not isinstance(step, CropOrResize)]
+    others = [step for step in run.pipeline.steps if not sets_size([step])]
     cropped = run.with_pipeline(steps=others, eval_steps=None).with_first_steps([crop])
     return cropped.with_pipeline(eval_steps=run.preprocessing)

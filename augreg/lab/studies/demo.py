@@ -187,7 +187,7 @@ def draw_picture(studies: Mapping[str, Record], path: Path) -> None:
 
 def _draw_effects(axes: Axes, studies: Mapping[str, Record], name: str, measure: str) -> None:
     """A change past the axis is drawn at its end, as an arrowhead."""
-    left, right = -100, 125
+    left, right = -100, 100
     axes.axvline(0, c=COLORS["ink"], lw=0.8)
     for place, results in enumerate(studies.values()):
         if (relative := _relative(results, name, measure)) is None:
@@ -205,7 +205,7 @@ def _draw_effects(axes: Axes, studies: Mapping[str, Record], name: str, measure:
         )
     axes.set(xlim=(left, right), ylim=(len(studies) - 0.65, -0.65))
     axes.set_yticks(range(len(studies)), list(studies))
-    axes.set_xticks([-50, 0, 50, 100])
+    axes.set_xticks([-50, 0, 50])
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:+.0f}%".replace("-", "−") if x else "0"))
     axes.grid(axis="y", visible=False)
     axes.spines["left"].set_visible(False)

@@ -27,7 +27,8 @@ from augreg.lab.training.settings import SHORT_RUN
 from augreg.lab.training.sizing import are_large, prepare
 from augreg.lab.training.splits import Splits
 
-_EPOCHS, _MOST_STEPS, _FEWEST_MLP_STEPS = 8, 1500, 480  # the first length that a default study tries
+_EPOCHS, _MOST_SAMPLES, _FEWEST_MLP_STEPS = 8, 48_000, 480  # the first length that a default study tries
+_MANY_IMAGES, _LARGE_BATCH = 20_000, 128  # a small network gets through an epoch up to twice as fast
 _PHOTO_AREA = 96 * 96  # from here on, a user's own model gets the arms for photos
 
 
@@ -107,6 +108,9 @@ def set_up(
 
     look = Appearance.of(splits, configs[0])
     open_length = design.open_ended and steps is None and configs[0].training.steps is None
+    stated = design.source.get("training") or ()
+    if open_length and scratch and len(splits.train) >= _MANY_IMAGES and "batch_size" not in stated:
+        configs = [run.with_training(batch_size=_LARGE_BATCH) for run in configs]
     length = _first_length(configs[0], len(splits.train)) if open_length else steps
     rates = chosen.rates(configs[0], look.energy)
     configs = [
@@ -147,7 +151,7 @@ def _without_arguments(factory: Callable[..., nn.Module], classes: int) -> Facto
 
 def _first_length(run: RunConfig, images: int) -> int:
     fewest = _FEWEST_MLP_STEPS if run.model.kind == "mlp" else SHORT_RUN
-    return min(max(_EPOCHS * images // run.training.batch_size, fewest), _MOST_STEPS)
+    return max(min(_EPOCHS * images, _MOST_SAMPLES) // run.training.batch_size, fewest)
 
 
 def _with_rate(run: RunConfig, rate: float) -> RunConfig:

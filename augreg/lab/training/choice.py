@@ -16,11 +16,10 @@ from augreg.engine.spec import PipelineSpec
 from augreg.io import config
 from augreg.lab.training import pretrained
 from augreg.lab.training.models import checked_kind
-from augreg.lab.training.run_config import RunConfig
+from augreg.lab.training.run_config import RunConfig, sets_size
 from augreg.steps import Normalize, Orient
 from augreg.steps.base import Step
 from augreg.steps.choices import eval_forms
-from augreg.steps.crops import CropOrResize
 
 Factory = Callable[[], nn.Module]
 
@@ -102,7 +101,7 @@ def with_preprocessing_of(model: nn.Module, run: RunConfig) -> RunConfig:
     normalize = [step for step in source.steps if isinstance(step, Normalize)]
 
     def completed(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-        if not any(isinstance(step, CropOrResize) for step in eval_forms(steps)):
+        if not sets_size(eval_forms(steps)):
             at = int(bool(steps) and isinstance(steps[0], Orient))
             steps = (*steps[:at], *sizing, *steps[at:])
         return steps if any(isinstance(step, Normalize) for step in steps) else (*steps, *normalize)
@@ -115,6 +114,7 @@ def with_preprocessing_of(model: nn.Module, run: RunConfig) -> RunConfig:
         steps=completed(spec.steps),
         eval_steps=None if spec.eval_steps is None else completed(spec.eval_steps),
         interpolation=source.interpolation if borrowed else spec.interpolation,
+        fill=spec.fill or source.fill,
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from augreg import regularize
 from augreg.lab import devices
 from augreg.lab.training.metrics import logits_of
-from augreg.lab.training.models import MLP
+from augreg.lab.training.models import MLP, SmallCNN
 from augreg.lab.training.pretrained import Head
 from augreg.lab.training.settings import Training
 
@@ -24,9 +25,9 @@ class Descent:
         groups = regularize.decay_groups(model, training.weight_decay)
         self.weights = groups[0]["params"]
         self.optimizer: torch.optim.Optimizer
-        # The update is a third of these small networks' time. Any other may have gradients that fusing refuses.
+        # The update is up to a third of these small networks' time. Any other may have gradients that fusing refuses.
         kernels: dict[str, Any] = {
-            "fused" if isinstance(model, MLP | Head) and device.type == "cpu" else "foreach": True
+            "fused" if isinstance(model, SmallCNN | MLP | Head) and device.type == "cpu" else "foreach": True
         }
         if training.optimizer == "sgd":
             nesterov = training.momentum > 0
@@ -40,7 +41,8 @@ class Descent:
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         self.optimizer.zero_grad()
-        with regularize.weight_noise(self.model, training.weight_noise):
+        noisy = training.weight_noise
+        with regularize.weight_noise(self.model, noisy) if noisy else nullcontext():
             loss = F.cross_entropy(logits_of(self.network, images.to(self.device)), targets.to(self.device))
             total = loss
             if training.l2_penalty:

@@ -64,12 +64,12 @@ def calibration_error(confidences: ArrayLike, correct: ArrayLike) -> float:
     return float(np.abs(np.bincount(bins, confidences - np.asarray(correct))).sum()) / len(bins)
 
 
-def with_test_noise(pipeline: Pipeline, noise: float) -> Pipeline:
+def with_test_noise(pipeline: Pipeline, noise: float, clip: bool = True) -> Pipeline:
     """The evaluation pipeline, with Gaussian noise in pixel units that is the same for any model."""
     clean = pipeline.for_eval()
     steps = list(clean.steps)
     at = next((at for at, step in enumerate(steps) if isinstance(step, Normalize)), len(steps))
-    steps.insert(at, GaussianNoise(noise, clip=True))
+    steps.insert(at, GaussianNoise(noise, clip=clip))
     return clean.changed(steps=steps, seed=0)
 
 
@@ -79,6 +79,14 @@ def make_loader(
     """A loader that augments on `device`, unless a step runs only on the CPU."""
     on_device = device.type != "cpu" and not pipeline.route.program.external
     return DataLoader(dataset, pipeline, device=device if on_device else None, **arguments)
+
+
+def _in_unit_range(dataset: Any) -> bool:
+    """A user's own data set may be normalized already, and then has no black or white to clip to."""
+    if np.asarray(dataset[0][0]).dtype.kind != "f":
+        return True
+    images = (dataset[index][0] for index in range(len(dataset)))
+    return all(0 <= image.min() <= image.max() <= 1 for image in images)
 
 
 def logits_of(model: nn.Module, inputs: Tensor) -> Tensor:
@@ -97,7 +105,7 @@ def evaluate(
 ) -> Scores:
     """Score `dataset` without augmentation. `noise` is a deviation in pixel units, the same for any model."""
     if noise:
-        pipeline = with_test_noise(pipeline, noise)
+        pipeline = with_test_noise(pipeline, noise, clip=_in_unit_range(dataset))
     options = {"batch_size": _BATCH_SIZE, "num_workers": workers}
     was_training = model.training
     model.eval()

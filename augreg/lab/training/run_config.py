@@ -16,6 +16,7 @@ from augreg.pipeline import Pipeline
 from augreg.steps import Normalize, Orient
 from augreg.steps.base import Step
 from augreg.steps.choices import eval_forms
+from augreg.steps.crops import CropOrResize
 
 SECTIONS = ("model", "training")
 KEYS = (*(item.name for item in fields(PipelineSpec)), *SECTIONS)
@@ -40,11 +41,26 @@ def check_keys(mapping: dict[str, Any], allowed: Iterable[str], what: str) -> No
         raise config.error(key, f"{what} has no key {show(str(key))}.{hint}")
 
 
+def check_classifies_images(spec: PipelineSpec) -> None:
+    if key := "clips" if spec.clips else getattr(spec, "targets", None) is not None and "targets":
+        raise ValueError(
+            f"the commands work on classifiers of single images, so the pipeline can't have {key}"
+        )
+
+
+def sets_size(steps: Iterable[Step]) -> bool:
+    """Whether there is a crop or a resize among the steps, or in a group of them."""
+    return any(isinstance(step, CropOrResize) or any(map(sets_size, step.traits.branches)) for step in steps)
+
+
 @dataclass(frozen=True)
 class RunConfig:
     pipeline: PipelineSpec = field(default_factory=PipelineSpec)
     model: ModelSpec = field(default_factory=ModelSpec)
     training: Training = field(default_factory=Training)
+
+    def __post_init__(self) -> None:
+        check_classifies_images(self.pipeline)
 
     @classmethod
     def from_config(cls, mapping: dict[str, Any]) -> RunConfig:

@@ -17,7 +17,7 @@ from augreg.guard.poses import POSES
 from augreg.io.images import image_size, read_reduced
 from augreg.lab.progress import progress_bar
 from augreg.lab.training.models import Shape
-from augreg.lab.training.run_config import RunConfig
+from augreg.lab.training.run_config import RunConfig, sets_size
 from augreg.lab.training.splits import Selection, Split, Splits, sample
 from augreg.pipeline import Pipeline
 from augreg.steps import Orient, Resize
@@ -34,7 +34,7 @@ def prepare(splits: Splits, configs: Sequence[RunConfig]) -> tuple[Splits, list[
     every = np.concatenate(list(sizes.values()))
     if any(run.model.pretrained for run in configs):
         splits = splits.with_each(in_color)
-    unsized = [not any(isinstance(step, CropOrResize) for step in run.preprocessing) for run in configs]
+    unsized = [not sets_size(run.preprocessing) for run in configs]
     if any(unsized) and ((every != every[0]).any() or every[0].prod() > LARGEST_AREA):
         if all(unsized):
             height, width = _working_size(_upright(sizes["train"], configs[0]))
@@ -123,6 +123,8 @@ def _check_one_size(run: RunConfig, sizes: np.ndarray) -> None:
     for step in run.preprocessing:
         if isinstance(step, CropOrResize):
             sizes = step.resized(sizes)
+        elif sets_size([step]):
+            return  # a group, whose sizes the rehearsal will show
     if len(others := sizes[(sizes != sizes[0]).any(1)]):
         raise ValueError(
             "the steps leave images of different sizes, such as {}×{} and {}×{}. ".format(

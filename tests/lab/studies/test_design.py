@@ -1,16 +1,15 @@
 from pathlib import Path
 
 import pytest
-from augreg.lab.training.recipe import Recipe
 
 import augreg as ar
 from augreg.io import config
-from augreg.lab.studies.default_arms import with_default_arms
 from augreg.lab.studies.design import read_design
-from augreg.lab.training.defaults import Appearance
+from augreg.lab.training import defaults
+from augreg.lab.training.choice import ModelChoice
+from augreg.lab.training.run_config import RunConfig
 
 SAMPLES = Path(__file__).parents[3] / "samples"
-LOOK = Appearance(28, 28, 0.3, 0.0)
 STUDY = """\
 version: 1
 steps:
@@ -28,9 +27,9 @@ arms:
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text):
+    def read(text, **options):
         (tmp_path / "s.yaml").write_bytes(text.encode())
-        return read_design(tmp_path / "s.yaml")
+        return read_design(config.read(tmp_path / "s.yaml"), ModelChoice(**options))
 
     return read
 
@@ -41,7 +40,7 @@ def test_arms_add_to_the_shared_settings_and_try_every_combination(read):
     assert [dict(one.setting) for one in design.arms["turn"]] == [
         {"max_norm": limit, "Rotate": degrees} for limit in (1, 2) for degrees in (5, [10, 20])
     ]
-    last = design.arms["turn"][-1].recipe
+    last = design.arms["turn"][-1].config
     assert last.pipeline.steps == (ar.CenterCrop(20), ar.Rotate((10, 20)), ar.Normalize(0.1, 0.3))
     assert (last.training.steps, last.training.weight_decay, last.training.max_norm) == (50, 0.001, 2)
 
@@ -56,7 +55,7 @@ def test_arms_add_to_the_shared_settings_and_try_every_combination(read):
     ],
 )
 def test_other_ways_of_typing_give_the_same_study(read, typed):
-    assert read(typed).recipes == read(STUDY).recipes
+    assert read(typed).configs == read(STUDY).configs
 
 
 @pytest.mark.parametrize(
@@ -85,34 +84,49 @@ def test_other_ways_of_typing_give_the_same_study(read, typed):
 )
 def test_a_mistake_names_its_key_and_line(read, old, new, message):
     with pytest.raises(ValueError, match=message):
-        read(STUDY.replace(old, new)).check_names(["b", "d"])
+        read(STUDY.replace(old, new)).check_names(["plain", "turn"], ["b", "d"])
 
 
-def test_half_turns_are_tried_only_where_there_are_a_6_and_a_9():
-    def arms(classes):
-        return list(with_default_arms(read_design(None), LOOK, classes).arms)
+def test_the_baseline_of_a_training_config_keeps_only_its_model_and_preprocessing(read):
+    (run,) = read(
+        "version: 1\nsteps: [Flip, Resize: 8]\nmodel: {width: 4, dropout: 0.5}\ntraining: {steps: 9, max_norm: 1}"
+    ).configs
+    assert [defaults.baseline(run)] == read(
+        "version: 1\nsteps: [Resize: 8]\nmodel: {width: 4}\ntraining: {steps: 9}"
+    ).configs
 
-    usual = ["none", "weight_decay", "augment", "noise", "smoothing", "all"]
-    assert arms(["6", "96", "cat"]) == usual
-    assert arms(["9", "6"]) == arms(["6 - six", "9 - nine"]) == [*usual, "half_turn", "half_turn_guarded"]
+
+def test_the_mlp_option_fills_in_only_what_the_config_leaves_out(read):
+    (run,) = read("version: 1\nmodel: {width: 32}", kind="mlp").configs
+    assert (run.model.kind, run.model.width, run.model.depth, run.model.batch_norm) == ("mlp", 32, 2, False)
+    assert read("version: 1\nmodel: {kind: mlp}").configs[0].model.batch_norm
 
 
-def test_a_training_config_is_set_beside_default_arms_that_share_only_its_model_and_preprocessing(read):
-    design = read(
-        "version: 1\nsteps: [Flip, Resize: 8]\nmodel: {width: 4, dropout: 0.5}\n"
-        "training: {steps: 9, max_norm: 1}"
-    )
-    arms = with_default_arms(design, LOOK, ["a", "b"]).arms
-    assert (
-        arms["none"][0].recipe
-        == read("version: 1\nsteps: [Resize: 8]\nmodel: {width: 4}\ntraining: {steps: 9}").recipes[0]
-    )
-    assert arms["config"] == design.arms["config"]
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("model: {kind: cnn}", {"kind": "mlp"}, "line 2: the config's model is cnn, and --model is mlp"),
+        ("arms: {a: {model: {kind: mlp}}}", {"kind": "cnn"}, "line 2: the config's model is mlp"),
+        ("", {"kind": "resnet18"}, "Did you mean 'timm:resnet18'"),
+        ("", {"kind": "cnn", "finetune": "head"}, "--finetune is for a pretrained model"),
+        (
+            "model: {finetune: head}",
+            {"kind": "timm:x", "finetune": "all"},
+            "line 2: the config has 'finetune: head'",
+        ),
+        ("model: {width: 4}", {"kind": "timm:x"}, "line 2: width is for the cnn and the mlp"),
+        ("model: {width: 4}", {"own": True}, "a model is given too"),
+        ("model: big", {}, "line 2: model must be a mapping"),
+    ],
+)
+def test_a_conflict_about_the_model_is_an_error(read, text, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(f"version: 1\n{text}", **options)
 
 
 @pytest.mark.parametrize("path", sorted(SAMPLES.glob("[sc]*/*.yaml")), ids=lambda path: path.name)
-def test_each_sample_is_valid_and_its_recipes_survive_saving(path, tmp_path):
-    for recipe in read_design(path).recipes:
-        config.write(tmp_path / "saved.yaml", recipe.to_config())
-        saved = Recipe.from_config(config.read(tmp_path / "saved.yaml"))
-        assert saved == recipe.with_training(learning_rate=recipe.training.peak_rate)
+def test_each_sample_is_valid_and_its_configs_survive_saving(path, tmp_path):
+    for run in read_design(config.read(path), ModelChoice()).configs:
+        config.write(tmp_path / "saved.yaml", run.to_config())
+        saved = RunConfig.from_config(config.read(tmp_path / "saved.yaml"))
+        assert saved == run.with_training(learning_rate=run.training.peak_rate)

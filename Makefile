@@ -6,7 +6,7 @@ export NO_ALBUMENTATIONS_UPDATE := 1
 
 demo: .venv/.installed-core
 	$(BIN)/augreg preview --out out/demo/preview.png --overwrite
-	$(BIN)/augreg study --out out/demo/study --overwrite
+	$(BIN)/augreg demo --out out/demo --overwrite
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal

@@ -20,7 +20,7 @@ from augreg.targets.objects.outlines import Outlines
 from augreg.targets.segmentation import check_size, mask_from_pil
 from augreg.targets.target import BadSample, numbers
 
-_FRACTION_SLACK = 0.5  # how far outside 0..1 a YOLO value may lie before it is taken for pixels
+FRACTION_SLACK = 0.5  # how far outside 0..1 a YOLO value may lie before it is taken for pixels
 
 
 class Table(NamedTuple):
@@ -57,7 +57,7 @@ def read_boxes(samples: Sequence[Any], sizes: Sizes, box_format: str) -> Table:
     refuse(~np.isfinite(values), "is not finite")
     if box_format == "yolo":
         refuse(
-            np.abs(values - 0.5) > 0.5 + _FRACTION_SLACK,
+            np.abs(values - 0.5) > 0.5 + FRACTION_SLACK,
             "is not in 0..1, as 'yolo' boxes are. For pixels, use box_format='cxcywh', 'xywh' or 'xyxy'",
         )
     own_sizes = sizes[rows]
@@ -123,7 +123,7 @@ def with_shapes(table: Table, sizes: Sizes, in_fractions: bool) -> Table:
                 masked[at] = True
         if encoded:
             masks[row] = _masks(encoded, row, sizes)
-        if in_fractions and all(part.max() <= 1 + _FRACTION_SLACK for part in parts[first_part:]):
+        if in_fractions and all(part.max() <= 1 + FRACTION_SLACK for part in parts[first_part:]):
             parts[first_part:] = [part * sizes[row, ::-1] for part in parts[first_part:]]
     if any(has(sample, "masks") for sample in table.samples) or masked.any():
         table = table._replace(masks=masks, masked=masked)
@@ -157,7 +157,7 @@ def with_keypoints(table: Table, sizes: Sizes, kind: Keypoints, in_fractions: bo
             )
         own = points[table.starts[row] : table.starts[row + 1]]
         own[..., : array.shape[2]], own[..., array.shape[2] :] = array, 2
-        if in_fractions and not (own[..., :2] > 1 + _FRACTION_SLACK).any():
+        if in_fractions and not (own[..., :2] > 1 + FRACTION_SLACK).any():
             own[..., :2] *= sizes[row, ::-1]
     empty = [
         np.shape(sample["keypoints"])

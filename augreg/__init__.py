@@ -10,8 +10,11 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from augreg import presets, regularize
     from augreg.data.datasets.arrays import ArrayDataset
+    from augreg.data.datasets.coco import CocoDataset
     from augreg.data.datasets.folder import ImageFolder
+    from augreg.data.datasets.segmentation import SegmentationFolder
     from augreg.data.datasets.table import ImageTable
+    from augreg.data.datasets.yolo import YoloFolder
     from augreg.data.loading.loader import DataLoader
     from augreg.guard import Guard
     from augreg.inference import tta
@@ -31,11 +34,14 @@ _STEPS = """
 # Names load on first use, so that `augreg --help` does not wait for torch.
 _HOMES = {
     "ArrayDataset": "data.datasets.arrays",
+    "CocoDataset": "data.datasets.coco",
     "DataLoader": "data.loading.loader",
     "Guard": "guard",
     "ImageFolder": "data.datasets.folder",
     "ImageTable": "data.datasets.table",
     "Pipeline": "pipeline",
+    "SegmentationFolder": "data.datasets.segmentation",
+    "YoloFolder": "data.datasets.yolo",
     "read_image": "io.images",
     "tta": "inference",
     **dict.fromkeys(_STEPS, "steps"),

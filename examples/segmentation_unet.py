@@ -6,6 +6,7 @@ DATA has train/images, train/masks, test/images and test/masks. Left out, the im
 """
 
 import argparse
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,7 @@ class UNet(nn.Module):
     def __init__(self, classes, width):
         super().__init__()
         widths = [3, width, 2 * width, 4 * width]
-        self.down = nn.ModuleList(nn.Sequential(block(a, b, 2), block(b, b)) for a, b in zip(widths, widths[1:], strict=False))
+        self.down = nn.ModuleList(nn.Sequential(block(a, b, 2), block(b, b)) for a, b in pairwise(widths))
         self.up = nn.ModuleList([block(6 * width, 2 * width), block(3 * width, width)])
         self.head = nn.Conv2d(width, classes, 1)
 
@@ -66,7 +67,9 @@ if arguments.data:
         ar.SegmentationFolder(arguments.data / split / "images", arguments.data / split / "masks")
         for split in ("train", "test")
     )
-    classes = len(train_set.classes or ()) or 1 + max(int(mask[mask != IGNORE].max(initial=0)) for _, mask in train_set)
+    classes = len(train_set.classes or ()) or 1 + max(
+        int(mask[mask != IGNORE].max(initial=0)) for _, mask in train_set
+    )
 else:
     train_set, test_set, classes = list(shapes(48, 0)), list(shapes(16, 1)), 3
 

@@ -18,6 +18,7 @@ from bench import SAMPLE_PHOTOS, revisions
 # Each is called with the folder of photos and the number of rounds, and prints its own tables.
 PARTS = {
     "batches": "bench.batches:on_cpu",
+    "targets": "bench.targets:run",
     "scaling": "bench.scaling:run",
     "loaders": "bench.loaders:run",
     "gpu": "bench.batches:on_gpu",

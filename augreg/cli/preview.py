@@ -15,6 +15,13 @@ from augreg.cli import options
     help="The picture to write.",
 )
 @options.config
+@click.option(
+    "--annotations",
+    "--masks",
+    type=options.UserPath(exists=True),
+    metavar="PATH",
+    help="A COCO file, a folder of masks or a folder of YOLO labels, for a folder of images.",
+)
 @click.option("--rows", type=click.IntRange(1, 50), default=6, show_default=True, metavar="N", help="Images.")
 @click.option(
     "--variants",
@@ -31,6 +38,7 @@ def command(
     source: Path | None,
     out: Path,
     config: Path | None,
+    annotations: Path | None,
     rows: int,
     variants: int,
     seed: int | None,
@@ -39,12 +47,15 @@ def command(
 ) -> None:
     """Draw images beside their augmented variants.
 
-    Each variant is captioned with what was drawn, and the guard's decisions are marked.
+    Each variant is captioned with what was drawn, and the guard's decisions are marked. Masks, boxes and
+    keypoints are drawn for a COCO file, a folder with images/ and masks/, or --annotations.
 
     \b
     Examples:
       augreg preview --out grid.png
       augreg preview my-images/ --config pipeline.yaml --out grid.png
+      augreg preview coco/instances.json --out grid.png
+      augreg preview images/ --masks masks/ --out grid.png
     """
     from augreg.lab.preview import preview
 
@@ -52,6 +63,7 @@ def command(
         source,
         out,
         config,
+        annotations=annotations,
         rows=rows,
         variants=variants,
         seed=seed,

@@ -49,6 +49,10 @@ class Keypoints(Target):
         )
         self.pairs()
 
+    @classmethod
+    def from_config(cls, value: Any) -> Target:
+        return super().from_config({"names": value} if isinstance(value, list) else value)
+
     def pairs(self) -> tuple[tuple[int, int], ...]:
         if self.swap is None:
             return sides.pairs_in(self.names or ())[0]

@@ -41,24 +41,39 @@ def _ours_with(targets: ar.Target) -> ar.Pipeline:
 def _albumentations(side: int, scale: tuple[float, float], rotate: bool, **options: Any) -> A.Compose:
     steps = [A.RandomResizedCrop((side, side), scale), A.HorizontalFlip()]
     if rotate:
-        steps.append(A.Affine(rotate=(-DEGREES, DEGREES), fill_mask=255, mask_interpolation=cv2.INTER_NEAREST, p=1))
-    return A.Compose([*steps, A.ColorJitter(JITTER, JITTER, JITTER, 0, p=1), A.Normalize(MEAN, STD)], **options)
+        steps.append(
+            A.Affine(rotate=(-DEGREES, DEGREES), fill_mask=255, mask_interpolation=cv2.INTER_NEAREST, p=1)
+        )
+    return A.Compose(
+        [*steps, A.ColorJitter(JITTER, JITTER, JITTER, 0, p=1), A.Normalize(MEAN, STD)], **options
+    )
 
 
 def _torchvision(*after: Any) -> v2.Compose:
-    rotate = v2.RandomRotation(DEGREES, v2.InterpolationMode.BILINEAR, fill={tv_tensors.Mask: 255, "others": 0})
+    rotate = v2.RandomRotation(
+        DEGREES, v2.InterpolationMode.BILINEAR, fill={tv_tensors.Mask: 255, "others": 0}
+    )
     geometry = [v2.RandomResizedCrop(SIDE, SCALE), v2.RandomHorizontalFlip(), rotate]
     return v2.Compose([*geometry, v2.ColorJitter(JITTER, JITTER, JITTER), *after])
 
 
-def _torchvision_forms(images: np.ndarray, each: Callable[[Any, int], Any], join: Callable[[Any], Any]) -> Any:
+def _torchvision_forms(
+    images: np.ndarray, each: Callable[[Any, int], Any], join: Callable[[Any], Any]
+) -> Any:
     def run(as_pillow: bool) -> tuple[torch.Tensor, Any]:
         given = map(Image.fromarray, images) if as_pillow else torch.from_numpy(images).permute(0, 3, 1, 2)
         done, targets = zip(*(each(image, n) for n, image in enumerate(given)), strict=True)
-        batch = torch.from_numpy(np.stack(done)).permute(0, 3, 1, 2).contiguous() if as_pillow else torch.stack(done)
+        batch = (
+            torch.from_numpy(np.stack(done)).permute(0, 3, 1, 2).contiguous()
+            if as_pillow
+            else torch.stack(done)
+        )
         return _to_float(batch), join(targets)
 
-    return {"torchvision/tensors": functools.partial(run, False), "torchvision/pillow": functools.partial(run, True)}
+    return {
+        "torchvision/tensors": functools.partial(run, False),
+        "torchvision/pillow": functools.partial(run, True),
+    }
 
 
 def _kornia(mode: str, key: str) -> K.AugmentationSequential:
@@ -82,7 +97,10 @@ def segment(images: np.ndarray) -> dict[str, Job]:
     compose, transform = _albumentations(SIDE, SCALE, True), _torchvision()
 
     def albumentations() -> tuple[torch.Tensor, Any]:
-        out, targets = np.empty((len(images), 3, SIDE, SIDE), np.float32), np.empty((len(images), SIDE, SIDE), np.int64)
+        out, targets = (
+            np.empty((len(images), 3, SIDE, SIDE), np.float32),
+            np.empty((len(images), SIDE, SIDE), np.int64),
+        )
         for n, image in enumerate(images):
             result = compose(image=image, mask=masks[n])
             out[n], targets[n] = result["image"].transpose(2, 0, 1), result["mask"]
@@ -96,26 +114,38 @@ def segment(images: np.ndarray) -> dict[str, Job]:
         "augreg": functools.partial(_ours_with(ar.Segmentation()), images, masks),
         "albumentations": albumentations,
         **_torchvision_forms(
-            images, lambda image, n: transform(image, tv_tensors.Mask(masks[n])), lambda done: torch.stack(done).long()
+            images,
+            lambda image, n: transform(image, tv_tensors.Mask(masks[n])),
+            lambda done: torch.stack(done).long(),
         ),
-        **{f"kornia/{mode}": functools.partial(kornia, _kornia(mode, "mask")) for mode in ("slice", "resample")},
+        **{
+            f"kornia/{mode}": functools.partial(kornia, _kornia(mode, "mask"))
+            for mode in ("slice", "resample")
+        },
     }
 
 
 def detect(images: np.ndarray) -> dict[str, Job]:
     size, rng = images.shape[1:3], np.random.default_rng(0)
     corners = rng.uniform(0, 0.6, (len(images), 8, 2))
-    boxes = np.concatenate([corners, corners + rng.uniform(0.05, 0.4, corners.shape)], axis=2) * (size[::-1] * 2)
+    boxes = np.concatenate([corners, corners + rng.uniform(0.05, 0.4, corners.shape)], axis=2) * (
+        size[::-1] * 2
+    )
     boxes, labels = boxes.astype(np.float32), rng.integers(0, 80, (len(images), 8))
     compose = _albumentations(SIDE, SCALE, True, bbox_params=A.BboxParams("pascal_voc"))
-    labeled = np.concatenate([boxes, labels[..., None]], axis=2, dtype=np.float32)  # faster than label_fields=
+    labeled = np.concatenate(
+        [boxes, labels[..., None]], axis=2, dtype=np.float32
+    )  # faster than label_fields=
     transform = _torchvision(v2.SanitizeBoundingBoxes())
 
     def albumentations() -> tuple[torch.Tensor, Any]:
         out, targets = np.empty((len(images), 3, SIDE, SIDE), np.float32), []
         for n, image in enumerate(images):
             result = compose(image=image, bboxes=labeled[n])
-            out[n], rows = result["image"].transpose(2, 0, 1), torch.from_numpy(result["bboxes"]).reshape(-1, 5)
+            out[n], rows = (
+                result["image"].transpose(2, 0, 1),
+                torch.from_numpy(result["bboxes"]).reshape(-1, 5),
+            )
             targets.append({"boxes": rows[:, :4], "labels": rows[:, 4].long()})
         return torch.from_numpy(out), targets
 
@@ -131,7 +161,10 @@ def detect(images: np.ndarray) -> dict[str, Job]:
         "augreg": functools.partial(_ours_with(ar.Objects("xyxy")), images, samples),
         "albumentations": albumentations,
         **_torchvision_forms(images, torchvision, list),
-        **{f"kornia/{mode}": functools.partial(kornia, _kornia(mode, "bbox_xyxy")) for mode in ("slice", "resample")},
+        **{
+            f"kornia/{mode}": functools.partial(kornia, _kornia(mode, "bbox_xyxy"))
+            for mode in ("slice", "resample")
+        },
     }
 
 
@@ -184,5 +217,7 @@ def run(photos: Path, rounds: int) -> None:
         check_same_job({form: lambda job=job: job()[0] for form, job in jobs.items()}, calls=3)
         times = best_forms(interleaved(dict(jobs), rounds))
         row = {"workload": name} | {who: figure(1e3 * value) for who, value in times.items()}
-        rows.append(row | {"× fastest library": figure(min(times[who] for who in LIBRARIES) / times["augreg"])})
+        rows.append(
+            row | {"× fastest library": figure(min(times[who] for who in LIBRARIES) / times["augreg"])}
+        )
     print_table("With targets, and clips, in memory on one thread: ms per batch, planning included", rows)

@@ -49,7 +49,9 @@ def test_sided_classes_swap_in_a_mirror_image():
     targets, classes = ar.Segmentation(swap=[("L", "R")]), ["none", "L", "R"]
     mask = np.array([[1, 1, 0, 2]])
     assert run([FLIP], targets, mask, (1, 4), classes=classes).tolist() == [[1, 0, 2, 2]]
-    assert run([FLIP, ar.Flip("vertical", p=1)], targets, mask, (1, 4), classes=classes).tolist() == [[2, 0, 1, 1]]
+    assert run([FLIP, ar.Flip("vertical", p=1)], targets, mask, (1, 4), classes=classes).tolist() == [
+        [2, 0, 1, 1]
+    ]
 
 
 def test_a_box_flips():
@@ -84,7 +86,20 @@ def test_a_box_comes_from_the_clipped_polygon():
 
 def test_a_concave_polygon_that_wraps_around_the_crop_does_not_inflate_its_box():
     # A frame around three sides of the window, with one tooth that reaches into it from the right.
-    frame = [(0, 0), (20, 0), (20, 20), (0, 20), (0, 15), (15, 15), (15, 11), (12, 11), (12, 9), (15, 9), (15, 5), (0, 5)]
+    frame = [
+        (0, 0),
+        (20, 0),
+        (20, 20),
+        (0, 20),
+        (0, 15),
+        (15, 15),
+        (15, 11),
+        (12, 11),
+        (12, 9),
+        (15, 9),
+        (15, 5),
+        (0, 5),
+    ]
     for turn in range(len(frame)):
         for way in (1, -1):
             target = one([0, 0, 20, 20], polygons=[(frame[turn:] + frame[:turn])[::way]])
@@ -108,7 +123,9 @@ def test_visibility_is_measured_over_all_crops_and_drops_every_field(shape):
     target |= {"ellipse": {}, "polygons": {"polygons": squares}, "masks": {"masks": masks}}[shape]
     steps = [*crop(0, 0, 20, 16, of=(20, 20)), *crop(0, 0, 16, 16, of=(20, 16))]
     for least, rows in [(0.35, [0, 1]), (0.5, [1]), (1, [1])]:
-        result = run(steps, ar.Objects("xyxy", fields=["iscrowd", "track"], min_visibility=least), target, (20, 20))
+        result = run(
+            steps, ar.Objects("xyxy", fields=["iscrowd", "track"], min_visibility=least), target, (20, 20)
+        )
         assert result["index"].tolist() == rows and result["image_id"] == 17
         for key in ("labels", "iscrowd", "track"):
             assert list(result[key]) == [target[key][row] for row in rows]
@@ -162,7 +179,10 @@ def test_crop_around_frames_the_labeled_points_wherever_earlier_steps_put_them()
 
 def test_crop_around_frames_boxes_and_shows_an_image_with_none_whole():
     pipeline = ar.Pipeline([ar.CropAround((20, 40), margin=2)], targets=XYXY, seed=0)
-    images, targets = np.zeros((2, 100, 100, 1), np.uint8), [one([10, 10, 20, 20]), {"boxes": [], "labels": []}]
+    images, targets = (
+        np.zeros((2, 100, 100, 1), np.uint8),
+        [one([10, 10, 20, 20]), {"boxes": [], "labels": []}],
+    )
     assert pipeline(images, targets)[1][0]["boxes"].tolist() == [[15, 5, 25, 15]]
     np.testing.assert_allclose(pipeline.plan(images, targets).matrices[1] @ [100, 100, 1], [30, 20, 1])
 
@@ -190,7 +210,10 @@ def test_no_objects(key):
 
 def test_a_prediction_goes_back_through_a_letterbox():
     plan = ar.Pipeline([ar.Letterbox(320)], targets=XYXY).plan(np.zeros((480, 640, 3), np.uint8))
-    prediction = {"boxes": torch.tensor([[100.0, 90, 200, 190], [0, 0, 9, 9]]), "scores": torch.tensor([0.9, 0.1])}
+    prediction = {
+        "boxes": torch.tensor([[100.0, 90, 200, 190], [0, 0, 9, 9]]),
+        "scores": torch.tensor([0.9, 0.1]),
+    }
     for result in (plan.to_source(prediction), plan.to_source([prediction])[0]):
         assert result["boxes"].tolist() == [[200, 100, 400, 300], [0, 0, 18, 0]]
         assert result["scores"] is prediction["scores"]

@@ -66,8 +66,14 @@ def given_or_found_classes(classes: Any, folder: Path) -> list[str] | None:
             return [line.strip() for line in read_text(file).strip().splitlines()] or None
         if (file := place / "data.yaml").is_file():
             try:
-                names = yaml.load(read_text(file), yaml.BaseLoader)["names"]  # which keeps "no" and "007" as text
-                return list(class_names([names[str(n)] for n in range(len(names))] if isinstance(names, dict) else names))
+                names = yaml.load(read_text(file), yaml.BaseLoader)[
+                    "names"
+                ]  # which keeps "no" and "007" as text
+                return list(
+                    class_names(
+                        [names[str(n)] for n in range(len(names))] if isinstance(names, dict) else names
+                    )
+                )
             except (yaml.YAMLError, KeyError, TypeError, ValueError):
                 raise ValueError(f"{file} has no list of class names under 'names:'. Give classes=") from None
     return None

@@ -33,7 +33,7 @@ class CocoDataset(AnnotatedImages):
     ) -> None:
         super().__init__(images, mode)
         self.path = absolute(annotations)
-        document = _read(self.path)
+        document = read_document(self.path)
         self._images = self._records(document, "images", "id", "file_name")
         categories = self._records(document, "categories", "id", "name")
         objects = self._records(document, "annotations", "image_id", "category_id")
@@ -44,7 +44,9 @@ class CocoDataset(AnnotatedImages):
         self.classes = [BACKGROUND] * first + [str(category["name"]) for category in categories]
         self.category_ids = [None] * first + [category["id"] for category in categories]
         self._labels = {key: first + at for key, at in self._places(categories, "categories").items()}
-        names = {tuple(map(str, category["keypoints"])) for category in categories if category.get("keypoints")}
+        names = {
+            tuple(map(str, category["keypoints"])) for category in categories if category.get("keypoints")
+        }
         self._keypoint_count = max(map(len, names), default=0) or max(
             (len(one.get("keypoints") or ()) // 3 for one in objects), default=0
         )
@@ -72,7 +74,9 @@ class CocoDataset(AnnotatedImages):
                 areas[at] = one.get("area") or boxes[at, 2] * boxes[at, 3]
                 if own := one.get("keypoints"):
                     if len(own) % 3 or len(own) > points[at].size:
-                        raise ValueError(f"its {len(own)} keypoint values are not {self._keypoint_count} times x, y, v")
+                        raise ValueError(
+                            f"its {len(own)} keypoint values are not {self._keypoint_count} times x, y, v"
+                        )
                     points[at].flat[: len(own)] = np.array(own, np.float32)
             except (ValueError, TypeError) as error:
                 raise ValueError(f"{self._named(one, image)}: {error}") from None
@@ -86,7 +90,9 @@ class CocoDataset(AnnotatedImages):
         records = document.get(section) or []
         for at, record in enumerate(records if isinstance(records, list) else [records]):
             if not isinstance(records, list) or not isinstance(record, dict):
-                raise ValueError(f"{self.path}: {section!r} must be a list of objects, and holds {show(record)}")
+                raise ValueError(
+                    f"{self.path}: {section!r} must be a list of objects, and holds {show(record)}"
+                )
             for key in needed:
                 if record.get(key) is None:
                     raise ValueError(f"{self.path}: entry {at} of {section!r} has no {key!r}: {show(record)}")
@@ -96,7 +102,9 @@ class CocoDataset(AnnotatedImages):
         places = {_key(record["id"]): at for at, record in enumerate(records)}
         if len(places) < len(records):
             twice = collections.Counter(_key(record["id"]) for record in records).most_common(1)[0][0]
-            raise ValueError(f"{self.path}: two {section} have the id {twice}, so its annotations are ambiguous")
+            raise ValueError(
+                f"{self.path}: two {section} have the id {twice}, so its annotations are ambiguous"
+            )
         return places
 
     def _by_image(self, objects: list[Record]) -> list[list[Record]]:
@@ -109,7 +117,9 @@ class CocoDataset(AnnotatedImages):
                         f"{self._named(one, self._images[at])}: its category {one['category_id']} is not listed"
                     )
         if stray := len(objects) - sum(map(len, grouped)):
-            warnings.warn(f"{self.path}: {stray:,} annotations are of unlisted images, and are left out", stacklevel=3)
+            warnings.warn(
+                f"{self.path}: {stray:,} annotations are of unlisted images, and are left out", stacklevel=3
+            )
         for image, own in zip(self._images, grouped, strict=True):
             if len(own) > limits.MAX_OBJECTS:
                 raise ValueError(
@@ -141,13 +151,15 @@ class CocoDataset(AnnotatedImages):
         return f"CocoDataset({str(self.path)!r}: {objects:,} objects in {len(self):,} images)"
 
 
-def _read(path: Path) -> Record:
+def read_document(path: Path) -> Record:
     try:
         document = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not a JSON file: {error}") from None
     if not isinstance(document, dict) or "images" not in document:
-        raise ValueError(f"{path} is not a COCO file, which has the lists 'images', 'annotations' and 'categories'")
+        raise ValueError(
+            f"{path} is not a COCO file, which has the lists 'images', 'annotations' and 'categories'"
+        )
     return document
 
 

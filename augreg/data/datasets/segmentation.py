@@ -11,7 +11,12 @@ from PIL import Image
 
 from augreg.core.checks import integer, is_number, show
 from augreg.data.datasets import listing
-from augreg.data.datasets.annotated import AnnotatedImages, existing_folder, given_or_found_classes, stem_under
+from augreg.data.datasets.annotated import (
+    AnnotatedImages,
+    existing_folder,
+    given_or_found_classes,
+    stem_under,
+)
 from augreg.io.images import FilePath, pil
 from augreg.steps.arguments import several
 from augreg.targets.segmentation import mask_from_pil
@@ -80,11 +85,17 @@ class SegmentationFolder(AnnotatedImages):
         return np.where(known, indexes[places], mask)
 
     def _warn_of_encoding(self, folder: Path) -> None:
-        if lossy := next((path for path in self.mask_paths if path.lower().endswith((".jpg", ".jpeg"))), None):
-            warnings.warn(f"{lossy} is a JPEG, which blurs class indexes. Save the masks as PNG", stacklevel=3)
+        if lossy := next(
+            (path for path in self.mask_paths if path.lower().endswith((".jpg", ".jpeg"))), None
+        ):
+            warnings.warn(
+                f"{lossy} is a JPEG, which blurs class indexes. Save the masks as PNG", stacklevel=3
+            )
             return
         try:
-            values = {value for path in self.mask_paths[:_LOOKED_AT] for value in np.unique(_read(path)).tolist()}
+            values = {
+                value for path in self.mask_paths[:_LOOKED_AT] for value in np.unique(_read(path)).tolist()
+            }
         except OSError:  # reported when its sample is read
             return
         if values == {0, 255}:
@@ -139,5 +150,7 @@ def _paired(root: Path, paths: list[str], folder: Path, masks: list[str]) -> lis
         )
     for path, own in zip(paths, found, strict=True):
         if len(own) > 1:
-            raise ValueError(f"the image {path} has several masks, {own[0]} and {own[1]}. Keep one in that folder")
+            raise ValueError(
+                f"the image {path} has several masks, {own[0]} and {own[1]}. Keep one in that folder"
+            )
     return [own[0] for own in found]

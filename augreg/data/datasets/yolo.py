@@ -86,7 +86,9 @@ class YoloFolder(AnnotatedImages):
     def _read(self, file: Path, names: list[str] | None) -> list[np.ndarray]:
         texts = [(at, text) for at, text in enumerate(read_text(file).splitlines(), 1) if text.strip()]
         if len(texts) > limits.MAX_OBJECTS:
-            raise ValueError(f"{file} has {len(texts):,} objects, which is past the limit of {limits.MAX_OBJECTS:,}")
+            raise ValueError(
+                f"{file} has {len(texts):,} objects, which is past the limit of {limits.MAX_OBJECTS:,}"
+            )
         lines = []
         for number, text in texts:
             try:
@@ -99,12 +101,16 @@ class YoloFolder(AnnotatedImages):
         try:
             line = np.array(text.split(), np.float64)
         except ValueError:
-            raise ValueError(f"{show(text)} must be numbers, with spaces between and a point for decimals") from None
+            raise ValueError(
+                f"{show(text)} must be numbers, with spaces between and a point for decimals"
+            ) from None
         count = len(names) if names else limits.MAX_CLASSES
         if not (line[0].is_integer() and 0 <= line[0] < count):
             raise ValueError(f"the class must be a whole number in 0..{count - 1}, not {line[0]:g}")
         if self._keypoints and len(line) - 5 not in (2 * self._keypoints, 3 * self._keypoints):
-            raise ValueError(f"its {len(line)} numbers are not a class, a box and {self._keypoints} keypoints")
+            raise ValueError(
+                f"its {len(line)} numbers are not a class, a box and {self._keypoints} keypoints"
+            )
         # A sixth number is a detector's confidence.
         if not self._keypoints and (len(line) < 5 or (len(line) > 6 and len(line) % 2 == 0)):
             raise ValueError(

@@ -4,10 +4,12 @@ from pathlib import Path
 
 from augreg.engine.spec import read_spec
 from augreg.io.files import atomic_write, prepare_folder
+from augreg.lab.preview.annotations import declared_for, open_annotated
+from augreg.lab.preview.configs import configured
 from augreg.lab.preview.grid import draw_grid
 from augreg.lab.preview.originals import Originals
-from augreg.lab.preview.variants import default_pipeline, guarded_labels, rows_of, unlabeled
-from augreg.pipeline import Pipeline
+from augreg.lab.preview.overlay import Overlay
+from augreg.lab.preview.variants import ANNOTATED_SIDE, default_pipeline, guarded_labels, rows_of
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
@@ -17,6 +19,7 @@ def preview(
     out: Path,
     config: Path | None = None,
     *,
+    annotations: Path | None = None,
     rows: int = 6,
     variants: int = 7,
     seed: int | None = None,
@@ -31,25 +34,30 @@ def preview(
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists. Choose another --out, or pass --overwrite")
     spec = None if config is None else read_spec(config)
-    originals = Originals(source, skip_broken)
+    dataset, notes = open_annotated(source, annotations)
+    originals = Originals(source, skip_broken, dataset)
     prepare_folder(out.parent, 10**7)
 
-    notes = []
     if seed is None:
         seed = (spec and spec.seed) or 0
+    targets = None
+    if dataset is not None:
+        targets, more = declared_for(dataset, spec.targets if spec else None)
+        notes += more
     if spec is None:
-        pipeline, note = default_pipeline(originals, seed)
+        pipeline, note = default_pipeline(originals, seed, targets)
         notes.append(note)
-    elif originals.classes is None:
-        pipeline = unlabeled(spec, seed)
-        if spec.guard:
-            notes.append(
-                "These images have no classes, so the guard is off. Give a folder of classes to see it."
-            )
     else:
-        pipeline = Pipeline.from_spec(spec, originals.classes, seed)
+        pipeline, more = configured(spec, originals, targets, seed, variants)
+        notes += more
     picked = originals.pick(rows, guarded_labels(pipeline), seed)
-    picture = draw_grid(rows_of(pipeline, picked, variants))
+    overlay = None if targets is None else Overlay(targets, pipeline.classes)
+    cells = rows_of(pipeline, picked, variants, overlay)
+    picture = draw_grid(cells) if overlay is None else draw_grid(cells, ANNOTATED_SIDE, overlay.legend)
     with atomic_write(out) as partial:
         picture.save(partial, quality=92)
-    return notes
+    return [*notes, *(f"Row {row}: {_printable(original.file)}" for row, original in enumerate(picked, 1))]
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)

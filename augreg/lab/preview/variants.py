@@ -2,23 +2,23 @@
 
 import itertools
 import re
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
 
 from augreg import steps as st
-from augreg.engine.spec import PipelineSpec
 from augreg.guard import Guard, glyphs
 from augreg.io.images.pil import to_mode
 from augreg.lab.preview.originals import Original, Originals
+from augreg.lab.preview.overlay import Overlay
 from augreg.ops.plan import GuardOutcome, Plan
 from augreg.pipeline import Pipeline
 from augreg.steps.base import Step
+from augreg.targets import Target
 
-_LARGEST_SIDE = 512  # kept of each variant, so that a grid of large photos needs little memory
+SIDE, ANNOTATED_SIDE = 168, 320  # of a cell, in pixels
 _SMALL_IMAGE = 64
 
 
@@ -28,20 +28,25 @@ class Cell(NamedTuple):
     verdict: GuardOutcome = GuardOutcome.FREE
     new_label: str | None = None  # from the guard or from label noise
     refused: Image.Image | None = None  # what the guard's first draw would have given
+    file: str = ""
 
 
-def default_pipeline(originals: Originals, seed: int) -> tuple[Pipeline, str]:
+def default_pipeline(originals: Originals, seed: int, targets: Target | None = None) -> tuple[Pipeline, str]:
     """Steps that suit the images, and a sentence about them."""
     pixels = originals.pick(1, [], seed)[0].pixels
     height, width, channels = pixels.shape
     noise = st.GaussianNoise((0, 0.06))
+    color = [st.ColorJitter(0.3, 0.3, 0.3 if channels == 3 else 0)] if channels in (1, 3) else []
     steps: list[Step]
+    if targets is not None:
+        steps = [st.RandomResizedCrop(ANNOTATED_SIDE, scale=(0.5, 1)), st.Flip(), st.Rotate(20), *color]
+        pipeline = Pipeline(steps, classes=originals.classes, seed=seed, targets=targets)
+        return pipeline, "With no --config, this shows common steps."
     if originals.classes and _are_glyphs(originals.classes):
         steps = [st.Rotate((180, 180), p=0.4), st.Rotate(15), st.Shift(fraction=0.07), noise]
         ground = float(Pipeline([], seed=0)(pixels).median().clamp(0, 1))
         pipeline = Pipeline(steps, classes=originals.classes, guard=Guard.glyphs(), seed=seed, fill=ground)
-        return pipeline, "With no --config, this shows half turns, to put the guard to work."
-    color = [st.ColorJitter(0.3, 0.3, 0.3 if channels == 3 else 0)] if channels in (1, 3) else []
+        return pipeline, "With no --config, this shows 180° rotations, to put the guard to work."
     if min(height, width) > _SMALL_IMAGE:
         steps = [st.RandomResizedCrop(224, scale=(0.35, 1)), st.Flip(), st.Rotate(12), *color]
     else:
@@ -60,12 +65,6 @@ def _are_glyphs(classes: list[str]) -> bool:
     )
 
 
-def unlabeled(spec: PipelineSpec, seed: int) -> Pipeline:
-    """The image steps alone. Mixing steps stay, and take every image for one class."""
-    steps = tuple(step for step in spec.steps if not isinstance(step, st.LabelNoise | st.LabelSmoothing))
-    return Pipeline.from_spec(replace(spec, steps=steps, guard=None), 2, seed)
-
-
 def guarded_labels(pipeline: Pipeline) -> list[int]:
     """The guarded classes: first the pairs that swap, then those that some pose keeps, then the rest."""
     if pipeline.guard is None or pipeline.classes is None:
@@ -79,20 +78,36 @@ def guarded_labels(pipeline: Pipeline) -> list[int]:
     return [index[name] for name in dict.fromkeys(itertools.chain(*entries, table))]
 
 
-def rows_of(pipeline: Pipeline, originals: list[Original], variants: int) -> list[list[Cell]]:
+def rows_of(
+    pipeline: Pipeline, originals: list[Original], variants: int, overlay: Overlay | None = None
+) -> list[list[Cell]]:
     """Each original, and then what it becomes in the first epochs."""
-    if any(_channels_needed(step) == 3 for step in pipeline.steps):
+    program = pipeline.route.program
+    if len(program.sampling.fill) == 3 or program.first(lambda traits: traits.channels == 3):
         originals = [original._replace(pixels=to_mode(original.pixels, "RGB")) for original in originals]
-    upright = Pipeline([step for step in pipeline.steps if isinstance(step, st.Orient)], seed=0)
+    orient = [step for step in pipeline.steps if isinstance(step, st.Orient)]
+    upright = Pipeline(orient, classes=pipeline.classes, targets=pipeline.spec.targets, seed=0)
     unguarded = pipeline.changed(guard=None)
-    rows = [[Cell(_shown(upright([original.pixels])[0]), [original.name])] for original in originals]
+    rows = []
+    for original in originals:
+        try:
+            (image,), (target,) = upright([original.pixels], [original.label])
+        except ValueError as error:
+            raise ValueError(
+                f"{original.file}: {str(error).removeprefix('sample 0 of the batch: ')}"
+            ) from None
+        rows.append(
+            [Cell(_shown(image, overlay, target), [original.name] * bool(original.name), file=original.file)]
+        )
     # Mixing needs a batch. Without it, images of different sizes need not agree on an output size.
+    names = [original.name or f"row {row}" for row, original in enumerate(originals, 1)]
     everyone = list(range(len(originals)))
-    batches = [everyone] if pipeline.route.program.mixer else [[row] for row in everyone]
+    batches = [everyone] if program.mixer else [[row] for row in everyone]
     for epoch, ids in itertools.product(range(variants), batches):
         images, labels = [originals[row].pixels for row in ids], [originals[row].label for row in ids]
         plan = pipeline.plan(images, labels, ids, epoch)
-        outputs = _denormalized(pipeline(images, labels, ids, epoch)[0], pipeline)
+        outputs, targets = pipeline(images, labels, ids, epoch)
+        outputs = _denormalized(outputs, pipeline)
         blocked = np.isin(plan.outcomes, (GuardOutcome.REDRAWN, GuardOutcome.BLOCKED))
         drawn = (
             _denormalized(unguarded(images, labels, ids, epoch)[0], pipeline) if blocked.any() else outputs
@@ -101,15 +116,11 @@ def rows_of(pipeline: Pipeline, originals: list[Original], variants: int) -> lis
             verdict, new_label = GuardOutcome(plan.outcomes[at]), _new_label(plan, at, labels[at])
             refused = _shown(drawn[at]) if blocked[at] else None
             # A plan names a mixing partner by its place in the batch.
-            caption = [
-                re.sub(r"#(\d+)$", lambda m: originals[int(m[1])].name, part) for part in plan.caption(at)
-            ]
-            rows[row].append(Cell(_shown(outputs[at]), caption, verdict, new_label, refused))
+            caption = [re.sub(r"#(\d+)$", lambda m: names[int(m[1])], part) for part in plan.caption(at)]
+            rows[row].append(
+                Cell(_shown(outputs[at], overlay, targets[at]), caption, verdict, new_label, refused)
+            )
     return rows
-
-
-def _channels_needed(step: Step) -> int:
-    return len(step.per_channel()) if isinstance(step, st.Normalize) else 1
 
 
 def _new_label(plan: Plan, at: int, label: int) -> str | None:
@@ -125,10 +136,18 @@ def _denormalized(images: torch.Tensor, pipeline: Pipeline) -> torch.Tensor:
     return images
 
 
-def _shown(image: torch.Tensor) -> Image.Image:
+def _shown(image: torch.Tensor, overlay: Overlay | None = None, target: Any = None) -> Image.Image:
     """Of two channels the first, and of four the first three."""
     channels = image[:3] if len(image) >= 3 else image[:1]
     pixels = channels.nan_to_num().clamp(0, 1).mul_(255).round_().byte().permute(1, 2, 0).squeeze(2)
     shown = Image.fromarray(pixels.numpy())
-    shown.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
-    return shown
+    if overlay is None:
+        return fitted(shown, SIDE) if max(shown.size) > SIDE else shown
+    return overlay.drawn(fitted(shown, ANNOTATED_SIDE), image.shape[1:], target)
+
+
+def fitted(image: Image.Image, side: int) -> Image.Image:
+    """Tiny images are enlarged into square pixels, as the model gets them."""
+    scale = side / max(image.size)
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    return image.resize(size, Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.LANCZOS)

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -6,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from PIL import Image
+from PIL import Image, ImageColor
 
 import augreg as ar
 from augreg.cli import main
 from augreg.lab.preview.grid import draw_grid
 from augreg.lab.preview.originals import Original, Originals
+from augreg.lab.preview.overlay import LEFT, RIGHT
 from augreg.lab.preview.variants import default_pipeline, guarded_labels, rows_of
 from augreg.ops.plan import GuardOutcome
 
@@ -124,6 +126,117 @@ def test_broken_files(tmp_path):
     skipped = run(tmp_path / "data", "--out", tmp_path / "a.png", "--skip-broken")
     assert skipped.exit_code == 0
     assert skipped.stderr.count("bad.png") == 1
+
+
+def test_each_file_is_named(tmp_path):
+    for name in ("cat/1.png", "dog/deep/2.png"):
+        (tmp_path / "data" / name).parent.mkdir(parents=True)
+        Image.fromarray(PIXELS).save(tmp_path / "data" / name)
+    (tmp_path / "list.csv").write_text("image,label\ndata/cat/1.png,cat\ndata/dog/deep/2.png,dog\n")
+    np.savez(tmp_path / "a.npz", x_train=[PIXELS] * 2, y_train=[0, 1])
+    expected = {
+        "data": ["cat/1.png", "dog/deep/2.png"],
+        "data/cat": ["1.png"],
+        "data/cat/1.png": ["1.png"],
+        "list.csv": ["data/cat/1.png", "data/dog/deep/2.png"],
+        "a.npz": ["x_train[0]", "x_train[1]"],
+    }
+    for source, files in expected.items():
+        output = run(tmp_path / source, "--variants", 1, "--out", tmp_path / "a.png", "--overwrite").output
+        assert sorted(line.split(": ")[1] for line in output.splitlines() if line.startswith("Row")) == files
+    a, b = (
+        draw_grid(rows_of(ar.Pipeline([]), [Original(PIXELS, "cat", 0, "x" * 300 + end)], 1)) for end in "12"
+    )
+    assert a.size == b.size and a != b
+
+
+@pytest.mark.parametrize("source", ["letters", "photos/camera.jpg"])
+def test_options_of_the_output_and_groups(tmp_path, source):
+    steps = [
+        ar.Resize((20, 20)),
+        ar.Group([ar.Flip()], classes=["b"]),
+        ar.Group([ar.Invert()], epochs=(5, None)),
+    ]
+    options = {"dtype": "bfloat16", "channels_last": True, "clips": True, "interpolation": "bicubic"}
+    pipeline = ar.Pipeline(
+        steps, classes=["b"], fill=(1, 0, 0), eval_steps=steps[:1], targets=ar.Segmentation(), **options
+    )
+    pipeline.save(tmp_path / "a.yaml")
+    result = run(
+        SAMPLES / source,
+        "--config",
+        tmp_path / "a.yaml",
+        "--rows",
+        1,
+        "--variants",
+        2,
+        "--out",
+        tmp_path / "a.png",
+    )
+    assert result.exit_code == 0, result.output
+    assert "from epoch 5 is not shown" in result.output and "targets are not drawn" in result.output
+
+
+def columns_of(path, color):
+    """The mean x of this color in the original and in the first variant, from each one's left side."""
+    with Image.open(path) as picture:
+        x = np.nonzero((np.array(picture)[54:374] == ImageColor.getrgb(color)).all(-1))[1]
+    return x[x < 350].mean() - 24, x[x > 350].mean() - 376
+
+
+def test_left_and_right_keypoints_have_their_own_colors_and_swap(tmp_path):
+    (tmp_path / "coco/images").mkdir(parents=True)
+    Image.new("L", (100, 100), 60).save(tmp_path / "coco/images/a.png")
+    face = {"image_id": 1, "category_id": 1, "bbox": [5, 5, 90, 90], "keypoints": [10, 50, 2, 40, 70, 2]}
+    categories = [{"id": 1, "name": "face", "keypoints": ["r", "l"]}]
+    document = {"images": [{"id": 1, "file_name": "a.png"}], "categories": categories, "annotations": [face]}
+    (tmp_path / "coco/faces.json").write_text(json.dumps(document))
+    ar.Pipeline([ar.Flip(p=1)]).save(tmp_path / "flip.yaml")
+    options = [
+        "--config",
+        tmp_path / "flip.yaml",
+        "--variants",
+        1,
+        "--out",
+        tmp_path / "a.png",
+        "--overwrite",
+    ]
+    for source in (
+        ["coco"],
+        ["coco/faces.json"],
+        ["coco/images", "--annotations", tmp_path / "coco/faces.json"],
+    ):
+        result = run(tmp_path / source[0], *source[1:], *options)
+        assert result.exit_code == 0, result.output
+        assert columns_of(tmp_path / "a.png", LEFT) == pytest.approx((128, 288), abs=3)
+        assert columns_of(tmp_path / "a.png", RIGHT) == pytest.approx((32, 192), abs=3)
+
+
+def test_masks_and_yolo_labels_are_drawn(tmp_path):
+    for name in ("train/images", "train/masks", "labels"):
+        (tmp_path / name).mkdir(parents=True)
+    Image.new("L", (40, 40)).save(tmp_path / "train/images/a.jpg")
+    Image.fromarray(np.uint8([[0] * 10 + [255] * 29 + [1]] * 40)).save(tmp_path / "train/masks/a.png")
+    (tmp_path / "labels/a.txt").write_text("0 0.125 0.5 0.25 1")
+    ar.Pipeline([ar.Flip(p=1)]).save(tmp_path / "flip.yaml")
+    options = [
+        "--config",
+        tmp_path / "flip.yaml",
+        "--variants",
+        1,
+        "--out",
+        tmp_path / "train/a.png",
+        "--overwrite",
+    ]
+    images, tinted, solid = tmp_path / "train/images", "#0e3651", "#1f77b4"
+    for source, color in [
+        ([tmp_path], tinted),
+        ([images, "--masks", tmp_path / "train/masks"], tinted),
+        ([images, "--annotations", tmp_path / "labels"], solid),
+    ]:
+        result = run(*source, *options)
+        assert result.exit_code == 0, result.output
+        assert columns_of(tmp_path / "train/a.png", color) == pytest.approx((40, 280), abs=3)
 
 
 def test_the_script(tmp_path):

@@ -53,7 +53,9 @@ class Overlay:
         for (left, top, right, bottom), label in zip(boxes.tolist(), labels, strict=True):
             draw.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), None, _color(label))
         if "keypoints" in target and self._kind.keypoints:
-            self._draw_keypoints(tile, target["keypoints"].numpy()[largest_first] * [*scale, 1], taken)
+            self._draw_keypoints(
+                tile, self._kind.keypoints, target["keypoints"].numpy()[largest_first] * [*scale, 1], taken
+            )
         for at in largest_first:
             _write(
                 tile,
@@ -64,8 +66,9 @@ class Overlay:
             )
         return tile
 
-    def _draw_keypoints(self, tile: Image.Image, points: np.ndarray, taken: list[Box]) -> None:
-        assert isinstance(self._kind, Objects) and isinstance(kind := self._kind.keypoints, Keypoints)
+    def _draw_keypoints(
+        self, tile: Image.Image, kind: Keypoints, points: np.ndarray, taken: list[Box]
+    ) -> None:
         names, colors = kind.names or list(map(str, range(points.shape[1]))), [UNSIDED] * points.shape[1]
         for pair in kind.pairs():
             left, right = (

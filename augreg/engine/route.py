@@ -27,8 +27,8 @@ from augreg.planning.layout import Sampling
 from augreg.planning.program import Program
 from augreg.targets.base import Read
 from augreg.targets.entries import follower
-from augreg.targets.target import BadSample
 from augreg.targets.undeclared import may_hold_images, warn_if_undeclared
+from augreg.targets.values import BadSample
 
 
 class Source(Protocol):

@@ -17,7 +17,8 @@ from augreg.ops.stages import Mix, Sizes
 from augreg.planning.program import Program
 from augreg.targets.base import Read
 from augreg.targets.geometry import Geometry, InverseGeometry
-from augreg.targets.target import BadSample, Target
+from augreg.targets.target import Target
+from augreg.targets.values import BadSample
 
 
 class _Values(NamedTuple):
@@ -79,7 +80,7 @@ class Declared:
             and (after.indexes != before.indexes).any()
         ):
             read = self.target.relabel(read, before, Classes(after.indexes, before.rows))
-        backend = backends.load(self._backend or ("cpu" if device.type == "cpu" else "torch"))
+        backend = backends.choose(self._backend, None if device.type == "cpu" else device)
         result = self.target.apply(read, Geometry.of(plan, backend, device, frames or 1))
         return self._shaped(result, len(plan), frames, single, device)
 
@@ -150,7 +151,7 @@ class Declared:
 def _as_tensors(result: Any, device: torch.device) -> Any:
     """A list's dicts are left as they are, since they may hold entries that must pass untouched."""
     if isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biufc":
-        return upload(np.require(result, requirements=["C", "W"]), device)
+        return upload(np.asarray(result), device)
     if isinstance(result, list):
         return [_as_tensors(item, device) for item in result]
     return result.to(device) if isinstance(result, torch.Tensor) else result

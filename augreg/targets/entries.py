@@ -17,8 +17,9 @@ from augreg.planning.program import Program
 from augreg.targets.base import Follower, Read
 from augreg.targets.declared import Declared
 from augreg.targets.labels import Labels
-from augreg.targets.target import BadSample, Declaration, Target
+from augreg.targets.target import Declaration, Target
 from augreg.targets.undeclared import warn_if_undeclared
+from augreg.targets.values import BadSample
 
 LABEL = "label"  # this entry, unless it is declared, is the sample's class
 

@@ -11,11 +11,13 @@ import numpy as np
 import torch
 
 from augreg import backends
-from augreg.backends.plain import upload
+from augreg.backends.plain import upload, upload_all
 from augreg.core.rng import Floats, Ints
+from augreg.ops.batch import Stack
 from augreg.ops.plan import Plan, composed
 from augreg.ops.stages import CONSTANT, EDGE, Bools, Matrices, Mix, Sizes, Warp, all_equal
 from augreg.targets import points as point_maps
+from augreg.targets.values import to_numpy
 
 
 class Geometry:
@@ -92,13 +94,16 @@ class Geometry:
         ]
         return self.backend.warp_masks(warps, masks, ignore, dtype, tables)
 
-    def on_device(self, stack: Any) -> Any:
-        """An array or tensor where the images are, and as it is if that is the host."""
-        if isinstance(stack, torch.Tensor):
-            return stack.to(self.device)
+    def on_device(self, stacks: Sequence[Stack]) -> list[Stack]:
+        """Arrays and tensors where the images are, in one transfer. For the host, arrays stay as they are."""
         if self.device.type == "cpu":
-            return stack
-        return upload(np.array(stack, stack.dtype.newbyteorder("="), order="C"), self.device)
+            return [stack.cpu() if isinstance(stack, torch.Tensor) else stack for stack in stacks]
+        if any(isinstance(stack, torch.Tensor) and not stack.is_cpu for stack in stacks):
+            return [torch.as_tensor(stack).to(self.device) for stack in stacks]
+        arrays = [to_numpy(stack) for stack in stacks]
+        return upload_all(
+            [array.astype(array.dtype.newbyteorder("="), copy=False) for array in arrays], self.device
+        )
 
 
 class InverseGeometry(Geometry):

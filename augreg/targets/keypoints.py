@@ -18,7 +18,8 @@ from augreg.ops.stages import Sizes
 from augreg.planning.program import Program
 from augreg.targets import sides
 from augreg.targets.geometry import Geometry
-from augreg.targets.target import BadSample, Target, numbers, set_fields
+from augreg.targets.target import Target, set_fields
+from augreg.targets.values import BadSample, numbers
 
 _VISIBLE = 2  # as in COCO, where 1 is labeled but hidden, and 0 is not labeled
 

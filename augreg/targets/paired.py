@@ -15,8 +15,8 @@ from augreg.ops.batch import Batch, as_batch, to_tensor
 from augreg.ops.stages import INTERPOLATIONS, Sizes, Warp
 from augreg.steps import arguments
 from augreg.targets.geometry import Geometry, InverseGeometry
-from augreg.targets.segmentation import as_tensor, check_size
-from augreg.targets.target import BadSample, Target, set_fields
+from augreg.targets.target import Target, set_fields
+from augreg.targets.values import BadSample, as_tensor, check_size
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class PairedImage(Target):
             for stage in geometry.stages
         ]
         if geometry.device.type != "cpu" or values.device is not None:
-            values = values._replace(stacks=[geometry.on_device(to_tensor(stack)) for stack in values.stacks])
+            values = values._replace(stacks=geometry.on_device(list(map(to_tensor, values.stacks))))
         lowered = geometry.backend.lower(stages, len(geometry), values.channels)
         return lowered.run(values, slice(0, len(geometry)), backends.Output())
 

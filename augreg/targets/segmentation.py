@@ -15,14 +15,14 @@ import torch
 from augreg.core import limits
 from augreg.core.checks import integer, show
 from augreg.core.rng import Ints
-from augreg.io.images import pil
 from augreg.ops.batch import Stack
 from augreg.ops.plan import Classes
 from augreg.ops.stages import Mix, Sizes, Warp
 from augreg.planning.program import Program
 from augreg.targets import sides
 from augreg.targets.geometry import Geometry, InverseGeometry
-from augreg.targets.target import BadSample, Target, numbers, set_fields, to_numpy
+from augreg.targets.target import Target, set_fields
+from augreg.targets.values import BadSample, as_tensor, check_size, mask_from_pil, numbers, plain, to_numpy
 
 
 class _Masks(NamedTuple):
@@ -59,14 +59,14 @@ class Segmentation(Target):
         if isinstance(targets, np.ndarray | torch.Tensor) and len(targets):
             _checked_mask(targets[0], 0, sizes)
             if (sizes == sizes[0]).all():
-                return _Masks(_plain(targets).reshape(len(sizes), 1, *sizes[0].tolist()))
+                return _Masks(plain(targets).reshape(len(sizes), 1, *sizes[0].tolist()))
         return _Masks([_checked_mask(mask, row, sizes) for row, mask in enumerate(targets)])
 
     def apply(self, values: _Masks, geometry: Geometry) -> torch.Tensor:
         masks, relabeled = values
         if not len(geometry):
             return torch.empty((0, 0, 0), dtype=torch.int64)
-        masks = list(map(geometry.on_device, masks)) if isinstance(masks, list) else geometry.on_device(masks)
+        masks = geometry.on_device(masks) if isinstance(masks, list) else geometry.on_device([masks])[0]
         for warping, stages in itertools.groupby(geometry.stages, lambda stage: isinstance(stage, Warp)):
             if warping:
                 part = Geometry(list(stages), geometry.backend, geometry.device)
@@ -131,40 +131,12 @@ class Segmentation(Target):
         return getattr(value, "ndim", 2) >= 3 and value.shape[2:] != (1,)
 
 
-def mask_from_pil(image: PIL.Image.Image) -> np.ndarray:
-    """A palette image's indexes, or a gray one's values. It is set upright by EXIF, as images are."""
-    pixels = np.atleast_3d(np.array(image))
-    pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels  # Pillow stores True as 255
-    pixels = pil.upright(pixels[..., :1] if image.mode in ("LA", "PA") else pixels, pil.orientation_of(image))
-    return pixels[..., 0] if pixels.shape[2] == 1 else pixels
-
-
-def as_tensor(value: Any) -> torch.Tensor:
-    if isinstance(value, torch.Tensor):
-        return _plain(value).detach()
-    return torch.from_numpy(np.array(mask_from_pil(value) if isinstance(value, PIL.Image.Image) else value))
-
-
-def check_size(size: tuple[int, ...], row: int, sizes: Sizes, name: str) -> None:
-    height, width = sizes[row].tolist()
-    if size != (height, width):
-        hint = " If the image has an EXIF rotation, it is set upright first." * (size == (width, height))
-        raise BadSample(
-            row,
-            f"its {name} is {'×'.join(map(str, size))}, and must be {height}×{width} like its image.{hint}",
-        )
-
-
-def _plain(stack: Stack) -> Stack:
-    return stack.as_subclass(torch.Tensor) if isinstance(stack, torch.Tensor) else stack
-
-
 def _checked_mask(given: Any, row: int, sizes: Sizes) -> Stack:
     """As (1, H, W)."""
     if isinstance(given, PIL.Image.Image):
         mask: Any = mask_from_pil(given)
     else:
-        mask = _plain(given) if isinstance(given, torch.Tensor) else numbers(given, row, "mask")
+        mask = plain(given) if isinstance(given, torch.Tensor) else numbers(given, row, "mask")
     shape, size = tuple(mask.shape), tuple(sizes[row].tolist())
     if len(shape) == 3 and size in (shape[1:], shape[:2]) and np.prod(shape) != np.prod(size):
         raise BadSample(

@@ -16,17 +16,10 @@ from augreg.ops.stages import Sizes
 from augreg.planning.program import Program
 from augreg.steps.registry import is_built_in
 from augreg.targets.geometry import Geometry
+from augreg.targets.values import to_numpy
 
 BUILT_IN: dict[str, type[Target]] = {}
 _CUSTOM: dict[str, type[Target]] = {}
-
-
-class BadSample(ValueError):
-    """One sample's target can't be used. The route puts the sample's name in front of the message."""
-
-    def __init__(self, row: int, problem: str) -> None:
-        super().__init__(row, problem)
-        self.row, self.problem = int(row), problem
 
 
 class Target:
@@ -146,26 +139,6 @@ def set_fields(target: Target, **checked: Any) -> None:
     """For a frozen dataclass's `__post_init__`."""
     for name, value in checked.items():
         object.__setattr__(target, name, value)
-
-
-def to_numpy(value: Any) -> np.ndarray:
-    """From a list, an array or a tensor on any device, torchvision's tv_tensors included."""
-    if not isinstance(value, torch.Tensor):
-        if isinstance(value, list | tuple) and value and isinstance(value[0], torch.Tensor):
-            value = list(map(to_numpy, value))
-        return np.asarray(value)
-    tensor = value.as_subclass(torch.Tensor).detach().cpu()
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
-
-
-def numbers(value: Any, row: int, name: str) -> np.ndarray:
-    try:
-        array = to_numpy(value)
-    except ValueError:
-        raise BadSample(row, f"the rows of its {name} have unequal lengths") from None
-    if array.dtype.kind not in "biuf":
-        raise BadSample(row, f"its {name} must be numbers, not {show(value)}")
-    return array
 
 
 def _name_and_arguments(value: Any) -> tuple[Any, Any]:

@@ -79,7 +79,8 @@ def coco():
         "images": [{"id": 7, "file_name": "a.jpg", "height": 24, "width": 32}, {"id": 3, "file_name": "deep/b.v2.JPG"}],
         "categories": [{"id": 10, "name": "dog", "keypoints": ["left_ear", "right_ear"]}, {"id": 2, "name": "cat"}],
         "annotations": [
-            {"id": 1, "image_id": 7, "category_id": 10, "bbox": [2.5, 2, 27.5, 20], "segmentation": shapes[0], "keypoints": [5, 6, 2, 0, 0, 0]},
+            {"id": 1, "image_id": 7, "category_id": 10, "bbox": [2.5, 2, 27.5, 20], "segmentation": shapes[0],
+             "keypoints": [5, 6, 2, 0, 0, 0]},
             {"id": 2, "image_id": 7, "category_id": 2, "bbox": [4, 4, 2, 20], "segmentation": shapes[1], "iscrowd": 1},
         ],
     }  # fmt: skip

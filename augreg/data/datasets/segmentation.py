@@ -19,7 +19,7 @@ from augreg.data.datasets.annotated import (
 )
 from augreg.io.images import FilePath, pil
 from augreg.steps.arguments import several
-from augreg.targets.segmentation import mask_from_pil
+from augreg.targets.values import mask_from_pil
 
 _LOOKED_AT = 4  # masks, for signs of a wrong encoding
 

@@ -23,8 +23,8 @@ from augreg.targets.objects import boxes as box_formats
 from augreg.targets.objects import moving, outlines, reading
 from augreg.targets.objects.reading import Table, has
 from augreg.targets.points import ROUNDING
-from augreg.targets.segmentation import as_tensor, check_size
-from augreg.targets.target import BadSample, Target, numbers, set_fields, to_numpy
+from augreg.targets.target import Target, set_fields
+from augreg.targets.values import BadSample, as_tensor, check_size, numbers, to_numpy
 
 _OWN_ENTRIES = ("boxes", "labels", "polygons", "masks", "keypoints", "index")
 _UNNAMED = Keypoints(swap=())
@@ -98,7 +98,7 @@ class Objects(Target):
         return table
 
     def apply(self, values: Table, geometry: Geometry) -> list[dict[str, Any]]:
-        table, device = values, geometry.device
+        table = values
         if not len(geometry):
             return []
         moved = moving.moved(table, geometry, self.fit, needs_visibility=self.min_visibility > 0)
@@ -128,10 +128,7 @@ class Objects(Target):
                 else:
                     for result, own in zip(results, column, strict=True):
                         result.update({} if own is None else {name: own})
-        for name, array in columns.items():
-            for result, part in zip(results, upload(array, device).split(counts), strict=True):
-                result[name] = part
-        return results
+        return _with_columns(results, columns, counts, geometry)
 
     def to_source(self, predictions: Sequence[Any], geometry: Geometry) -> list[dict[str, Any]]:
         """Every row is kept, so scores still match. Boxes are taken in `output_format`, and given in `box_format`."""
@@ -149,10 +146,7 @@ class Objects(Target):
         points = self._with_keypoints(table, geometry.source_sizes, "xyxy").keypoints
         if points is not None:
             columns["keypoints"] = (self.keypoints or _UNNAMED).moved(points, rows, geometry)
-        results = [dict(sample) for sample in table.samples]
-        for name, array in columns.items():
-            for result, part in zip(results, upload(array, geometry.device).split(counts), strict=True):
-                result[name] = part
+        results = _with_columns([dict(sample) for sample in table.samples], columns, counts, geometry)
         for row, result in enumerate(results):
             if has(result, "masks"):
                 masks = as_tensor(result["masks"])
@@ -190,6 +184,18 @@ class Objects(Target):
 
     def is_sequence(self, value: Any) -> bool:
         return isinstance(value, list | tuple)
+
+
+def _with_columns(
+    results: list[dict[str, Any]], columns: dict[str, Any], counts: list[int], geometry: Geometry
+) -> list[dict[str, Any]]:
+    """Each sample gets its rows of the batch's arrays, as views of one tensor."""
+    for name, column in zip(columns, geometry.on_device(list(columns.values())), strict=True):
+        for result, part in zip(
+            results, torch.as_tensor(column, device=geometry.device).split(counts), strict=True
+        ):
+            result[name] = part
+    return results
 
 
 def _field(table: Table, name: str, kept: Ints) -> np.ndarray | list[Any]:

@@ -15,8 +15,7 @@ from augreg.core.jit import kernel
 from augreg.core.rng import Floats, Ints
 from augreg.ops.stages import Sizes
 from augreg.targets.objects.outlines import Outlines, rectangles
-from augreg.targets.segmentation import check_size
-from augreg.targets.target import BadSample
+from augreg.targets.values import BadSample, check_size
 
 Masks = NDArray[np.uint8]  # (K, H, W)
 

@@ -17,8 +17,7 @@ from augreg.targets.keypoints import Keypoints
 from augreg.targets.objects import boxes as box_formats
 from augreg.targets.objects import masks as object_masks
 from augreg.targets.objects.outlines import Outlines
-from augreg.targets.segmentation import check_size, mask_from_pil
-from augreg.targets.target import BadSample, numbers
+from augreg.targets.values import BadSample, check_size, mask_from_pil, numbers
 
 FRACTION_SLACK = 0.5  # how far outside 0..1 a YOLO value may lie before it is taken for pixels
 

@@ -18,7 +18,7 @@ from augreg.planning.program import Program
 from augreg.targets.base import Read
 from augreg.targets.geometry import Geometry, InverseGeometry
 from augreg.targets.target import Target
-from augreg.targets.values import BadSample
+from augreg.targets.values import BadSample, length
 
 
 class _Values(NamedTuple):
@@ -64,13 +64,13 @@ class Declared:
         except BadSample as bad:
             row, frame = divmod(bad.row, repeats)
             raise BadSample(row, f"in frame {frame}, {bad.problem}" if own_frames else bad.problem) from None
-        if classes is not None and classes.rows is None:
-            classes = Classes(classes.indexes, np.arange(len(classes.indexes)))
-        return Read(
-            _Values(read, own_frames, classes),
-            classes and Classes(classes.indexes, classes.rows // repeats),  # type: ignore[operator]
-            regions and Regions(regions.points, regions.rows // repeats),
-        )
+        if classes is None:
+            by_sample = None
+        else:
+            rows = np.arange(len(classes.indexes)) if classes.rows is None else classes.rows
+            classes, by_sample = Classes(classes.indexes, rows), Classes(classes.indexes, rows // repeats)
+        regions = regions and Regions(regions.points, regions.rows // repeats)
+        return Read(_Values(read, own_frames, classes), by_sample, regions)
 
     def follow(self, values: _Values, plan: Plan, single: bool, device: torch.device) -> Any:
         read, frames, before = values
@@ -106,11 +106,7 @@ class Declared:
 
     def _flattened(self, targets: Any, count: int, frames: int) -> tuple[Sequence[Any], int | None]:
         """A target for each sample, or for each frame, along with the number of frames."""
-        if (
-            isinstance(targets, Mapping | str)
-            or not hasattr(targets, "__len__")
-            or not getattr(targets, "ndim", 1)
-        ):
+        if length(targets) < 0:
             raise TypeError(
                 f"a batch of {count} images needs a list with a target for each, not {show(targets)}"
             )
@@ -131,11 +127,7 @@ class Declared:
         """As tensors on `device`, with the frames of each clip together, and no batch axis for one image."""
         if isinstance(result, Mapping):
             return {key: self._shaped(item, count, frames, single, device) for key, item in result.items()}
-        if (
-            not hasattr(result, "__len__")
-            or not getattr(result, "ndim", 1)
-            or len(result) != count * (frames or 1)
-        ):
+        if length(result) != count * (frames or 1):
             raise ValueError(
                 f"{type(self.target).__name__}.apply must return an entry for each of the {count} samples, "
                 f"not {show(result)}"

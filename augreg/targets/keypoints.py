@@ -19,7 +19,7 @@ from augreg.planning.program import Program
 from augreg.targets import sides
 from augreg.targets.geometry import Geometry
 from augreg.targets.target import Target, set_fields
-from augreg.targets.values import BadSample, numbers
+from augreg.targets.values import BadSample, length, numbers
 
 _VISIBLE = 2  # as in COCO, where 1 is labeled but hidden, and 0 is not labeled
 
@@ -124,11 +124,7 @@ class Keypoints(Target):
         return Regions(flat[labeled, :2] + self._offset, rows.repeat(math.prod(points.shape[1:-1]))[labeled])
 
     def is_sequence(self, value: Any) -> bool:
-        for _ in range(2):
-            value = (
-                value[0] if getattr(value, "ndim", 1) and hasattr(value, "__len__") and len(value) else None
-            )
-        return bool(getattr(value, "ndim", isinstance(value, list | tuple)))
+        return length(value) > 0 and length(value[0]) > 0 and length(value[0][0]) >= 0
 
     @property
     def _offset(self) -> float:

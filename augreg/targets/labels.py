@@ -36,7 +36,8 @@ class Labels:
         if not self.needed_by:
             if not (single or isinstance(values, dict)):
                 _check_count(
-                    len(values) if hasattr(values, "__len__") and getattr(values, "ndim", 1) else 1, sizes
+                    len(values) if hasattr(values, "__len__") and getattr(values, "ndim", None) != 0 else 1,
+                    sizes,
                 )
             if len(sizes):
                 warn_if_undeclared(values, program, sizes[0], stacked=not single)
@@ -57,8 +58,7 @@ class Labels:
         if isinstance(values, _Untouched):
             return untouched(values.values, single)
         program = self._program
-        targets = plan.labels if program.reads_classes else values
-        assert targets is not None
+        targets: Any = plan.labels if program.reads_classes else values
         if targets.ndim == 1 and (program.mixer or program.smoothings):
             assert program.class_count
             if len(targets) * program.class_count > limits.MAX_BATCH_VALUES:

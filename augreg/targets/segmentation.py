@@ -63,7 +63,8 @@ class Segmentation(Target):
         return _Masks([_checked_mask(mask, row, sizes) for row, mask in enumerate(targets)])
 
     def apply(self, values: _Masks, geometry: Geometry) -> torch.Tensor:
-        masks, relabeled = values
+        masks: Any = values.masks
+        relabeled = values.relabeled
         if not len(geometry):
             return torch.empty((0, 0, 0), dtype=torch.int64)
         masks = geometry.on_device(masks) if isinstance(masks, list) else geometry.on_device([masks])[0]

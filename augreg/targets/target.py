@@ -81,7 +81,7 @@ class Target:
         if not dataclasses.is_dataclass(self) and vars(self):
             raise ValueError(f"the target {name} can't be saved: it has settings, so it must be a dataclass")
         name = f"custom.{name}" if name in BUILT_IN and not is_built_in(kind) else name
-        arguments = config.arguments(self) if dataclasses.is_dataclass(self) else {}
+        arguments: dict[str, Any] = config.arguments(self) if dataclasses.is_dataclass(self) else {}
         return {name: {key: value for key, value in arguments.items() if value is not None}}
 
     @classmethod

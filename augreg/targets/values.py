@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,16 @@ class BadSample(ValueError):
     def __init__(self, row: int, problem: str) -> None:
         super().__init__(row, problem)
         self.row, self.problem = int(row), problem
+
+
+def length(value: Any) -> int:
+    """The number of rows of a list, an array or a tensor, and -1 for anything else."""
+    has_rows = (
+        isinstance(value, Sized)
+        and not isinstance(value, Mapping | str)
+        and getattr(value, "ndim", None) != 0
+    )
+    return len(value) if has_rows else -1
 
 
 def to_numpy(value: Any) -> np.ndarray:

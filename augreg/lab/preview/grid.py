@@ -77,10 +77,10 @@ def draw_grid(rows: list[list[Cell]], side: int = SIDE, keys: Sequence[tuple[str
         _badge(draw, _MARGIN, y, side, color, word)
         draw.text((lefts[1], y + _BADGE / 2), meaning, _INK, font(13), "lm")
     for number, (color, meaning) in enumerate(keys):
-        line, column = divmod(number, keys_in_a_line)
+        down, column = divmod(number, keys_in_a_line)
         x, y, face = (
             _MARGIN + column * _KEY,
-            top + 12 + (len(marks) + line) * (_BADGE + 6),
+            top + 12 + (len(marks) + down) * (_BADGE + 6),
             font_for(meaning, 13, False),
         )
         draw.rectangle((x, y, x + 14, y + 14), color, _MUTED)

@@ -82,7 +82,7 @@ class Originals:
                 continue
             try:
                 pixels = read_checked(self.paths[index], 1) if self.arrays is None else self.arrays[index]
-                label = (
+                label: Any = (
                     int(self.labels[index])
                     if self.annotated is None
                     else self.annotated.target(index, pixels.shape[:2])
@@ -103,7 +103,11 @@ def _annotated_first(originals: Iterator[Original]) -> Iterator[Original]:
     passed_over: list[Original] = []
     for original in originals:
         target = original.label
-        shown = target.get("keypoints", target["boxes"]).any() if isinstance(target, dict) else True
+        shown = (
+            target["keypoints" if "keypoints" in target else "boxes"].any()
+            if isinstance(target, dict)
+            else True
+        )
         if shown or len(passed_over) == _MOST_PASSED_OVER:
             yield original
         else:

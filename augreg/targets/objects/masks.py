@@ -105,7 +105,7 @@ def _measure(masks: Any, columns: Any, boxes: Any, areas: Any) -> None:
                 value = np.uint8(line[x] != 0)
                 line[x], columns[x], count = value, columns[x] | value, np.uint32(count + value)
             if count:
-                top, bottom, total = top if total else y, y + 1, total + count
+                top, bottom, total = top if total else y, y + 1, total + int(count)
         left, right = 0, 0
         for x in range(len(columns)):
             if columns[x]:

@@ -17,7 +17,7 @@ from augreg.targets.keypoints import Keypoints
 from augreg.targets.objects import boxes as box_formats
 from augreg.targets.objects import masks as object_masks
 from augreg.targets.objects.outlines import Outlines
-from augreg.targets.values import BadSample, check_size, mask_from_pil, numbers
+from augreg.targets.values import BadSample, check_size, length, mask_from_pil, numbers
 
 FRACTION_SLACK = 0.5  # how far outside 0..1 a YOLO value may lie before it is taken for pixels
 
@@ -97,7 +97,7 @@ def entries(table: Table, key: str) -> Iterator[tuple[int, Any]]:
         if (value := sample.get(key)) is None:
             continue
         count = table.starts[row + 1] - table.starts[row]
-        if isinstance(value, str | Mapping) or not hasattr(value, "__len__") or not getattr(value, "ndim", 1):
+        if length(value) < 0:
             raise BadSample(row, f"its {key!r} must have a row for each box, and is {show(value)}")
         if len(value) != count:
             raise BadSample(row, f"it has {count} boxes and {len(value)} rows of {key!r}")
@@ -210,12 +210,12 @@ def _mask(given: Any, row: int, sizes: Sizes) -> Any:
 
 def _polygons(shape: Any, row: int) -> list[Floats]:
     """One object's, from x, y, x, y, … or (P, 2), or a list of either. Those of under three points are left out."""
-    if shape is not None and (isinstance(shape, str) or not hasattr(shape, "__len__")):
+    if shape is not None and length(shape) < 0:
         raise BadSample(row, f"a polygon must be a list of points, not {show(shape)}")
     if shape is None or not len(shape):
         return []
     if isinstance(shape, list | tuple):
-        several = any(_length(part) > 2 for part in shape) if _length(shape[0]) >= 0 else False
+        several = any(length(part) > 2 for part in shape) if length(shape[0]) >= 0 else False
     else:
         several = shape.ndim > 2 or (shape.ndim == 2 and shape.shape[1] != 2)
     parts = [numbers(part, row, "polygons") for part in (shape if several else [shape])]
@@ -224,7 +224,3 @@ def _polygons(shape: Any, row: int) -> list[Floats]:
             row, "one of its polygons has an odd number of coordinates, and must be x, y, x, y, …"
         )
     return [part.reshape(-1, 2) for part in parts if part.size >= 6]
-
-
-def _length(value: Any) -> int:
-    return len(value) if hasattr(value, "__len__") and getattr(value, "ndim", 1) else -1

@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw
 from torch import nn
 from torchvision.models.detection import KeypointRCNN, MaskRCNN
 from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.models.detection.keypoint_rcnn import KeypointRCNNHeads, KeypointRCNNPredictor
 from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
 
@@ -57,7 +58,8 @@ def tiny(detector, classes, **heads):
         "rpn_post_nms_top_n_test": 4,
     }
     anchors = AnchorGenerator([(16, 32)], [(1.0,)])
-    return detector(backbone, classes, rpn_anchor_generator=anchors, box_score_thresh=0, **options, **heads)
+    heads |= {"box_head": TwoMLPHead(WIDTH * 7 * 7, WIDTH), "box_predictor": FastRCNNPredictor(WIDTH, classes)}
+    return detector(backbone, rpn_anchor_generator=anchors, box_score_thresh=0, **options, **heads)
 
 
 def main(images, annotations):

@@ -35,10 +35,8 @@ class Labels:
         program = self._program
         if not self.needed_by:
             if not (single or isinstance(values, dict)):
-                _check_count(
-                    len(values) if hasattr(values, "__len__") and getattr(values, "ndim", None) != 0 else 1,
-                    sizes,
-                )
+                has_rows = hasattr(values, "__len__") and getattr(values, "ndim", None) != 0
+                _check_count(len(values) if has_rows else 1, sizes)
             if len(sizes):
                 warn_if_undeclared(values, program, sizes[0], stacked=not single)
             return Read(_Untouched(values))

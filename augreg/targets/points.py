@@ -66,7 +66,7 @@ def _displace(points: Any, rows: Any, waves: Any, centers: Any, backward: bool) 
         own, center_x, center_y = waves[rows[i]], centers[rows[i], 0], centers[rows[i], 1]
         goal_x, goal_y = points[i, 0] - center_x, points[i, 1] - center_y
         if backward or not math.isfinite(goal_x + goal_y):
-            u, v = _field(own, goal_x, goal_y)[:2]
+            u, v, _, _, _, _ = _field(own, goal_x, goal_y)
             points[i, 0], points[i, 1] = u + center_x, v + center_y
             continue
         reach, least = 0.0, math.inf

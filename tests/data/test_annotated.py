@@ -166,7 +166,7 @@ def test_yolo_boxes_polygons_and_keypoints(images):
     pipeline = ar.Pipeline([], targets=ar.Objects("yolo"))
     ((_, (empty, _, full)),) = ar.DataLoader(dataset, pipeline, train=False, batch_size=3)
     np.testing.assert_allclose(full["boxes"], [[0, 6, 16, 18], [0, 0, 16, 24]], atol=1e-4)
-    assert full["labels"].tolist() == [2, 1] and full["masks"][1].sum() == pytest.approx(192, abs=8)
+    assert full["labels"].tolist() == [2, 1] and int(full["masks"][1].sum()) == pytest.approx(192, abs=8)
     assert empty["boxes"].shape == (0, 4)
     posed = yolo(images, "0 0.5 0.5 1 1 0.25 0.5 1 0 0 0", keypoints=2)
     assert pipeline(*posed[2])[1]["keypoints"].tolist() == [[[8, 12, 1], [0, 0, 0]]]

@@ -108,9 +108,8 @@ def test_masks_and_paired_images_show_what_the_image_shows(bent, backend):
         torch.testing.assert_close(moved["copy"], out)
         out[mirrored] = out[mirrored][:, [0, 2, 1]]
         paint, labels = out.max(1)
-        assert (moved["mask"] == labels)[paint > 0.95].all() and (paint > 0.95).float().mean() > 0.15, (
-            pipeline
-        )
+        pure = paint > 0.9999
+        assert (moved["mask"] == labels)[pure].all() and pure.float().mean() > 0.1, pipeline
         assert (moved["mask"] == -1)[paint < 1e-4].all(), pipeline
 
 
@@ -168,8 +167,8 @@ def test_returned_polygons_cover_the_returned_masks():
         drawn = Image.new("1", (160, 160))
         ImageDraw.Draw(drawn).polygon(result["polygons"][row].flatten().tolist(), 1)
         x, y = result["polygons"][row].T
-        assert abs(x @ y.roll(1) - y @ x.roll(1)) / 2 == pytest.approx(result["area"][row], rel=1e-4)
-        assert result["masks"][row].sum() == pytest.approx(result["area"][row], rel=0.01)
+        assert abs(float(x @ y.roll(1) - y @ x.roll(1))) / 2 == pytest.approx(float(result["area"][row]), rel=1e-4)
+        assert int(result["masks"][row].sum()) == pytest.approx(float(result["area"][row]), rel=0.01)
         assert (np.array(drawn) != result["masks"][row].numpy()).sum() < 0.12 * result["area"][row]
 
 

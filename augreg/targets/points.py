@@ -14,6 +14,7 @@ from augreg.ops.stages import Bools, Matrices, Sizes, Warp
 ROUNDING = 1e-6  # pixels
 _NEWTON_STEPS = 20
 _RESTARTS = 64
+_GOLDEN_ANGLE = 2.39996
 
 
 def transform(points: Floats, rows: Ints, matrices: Matrices) -> None:
@@ -56,35 +57,50 @@ def _field(waves: Any, x: float, y: float) -> tuple[float, float, float, float, 
     return u, v, a, b, c, d
 
 
+@helper
+def _newton(
+    waves: Any, goal_x: float, goal_y: float, x: float, y: float, longest: float
+) -> tuple[float, float, float]:
+    """From (x, y) toward the point that shows the goal, in steps of at most `longest`. The third value is the error."""
+    best = (x, y, math.inf)
+    for _ in range(_NEWTON_STEPS):
+        u, v, a, b, c, d = _field(waves, x, y)
+        miss_x, miss_y = goal_x - u, goal_y - v
+        error = abs(miss_x) + abs(miss_y)
+        if error <= ROUNDING:
+            return x, y, error
+        best = (x, y, error) if error < best[2] else best
+        determinant = a * d - b * c
+        step_x, step_y = (d * miss_x - b * miss_y) / determinant, (a * miss_y - c * miss_x) / determinant
+        damping = min(1.0, longest / (abs(step_x) + abs(step_y)))
+        x, y = x + damping * step_x, y + damping * step_y
+    return best
+
+
+@helper
+def _solve(waves: Any, x: float, y: float) -> tuple[float, float, float]:
+    """The point that shows (x, y). A strong field folds, and a start may stall, so further ones lie on a spiral."""
+    power, best = 0.0, (x, y, math.inf)
+    for k in range(len(waves)):
+        power += waves[k, 3] * waves[k, 3] + waves[k, 4] * waves[k, 4]
+    reach = 2 * math.sqrt(power)
+    for start in range(_RESTARTS):
+        radius, angle = reach * math.sqrt(start / _RESTARTS), start * _GOLDEN_ANGLE
+        found = _newton(waves, x, y, x + radius * math.cos(angle), y + radius * math.sin(angle), reach / 4)
+        if found[2] <= ROUNDING:
+            return found
+        best = found if found[2] < best[2] else best
+    return best
+
+
 @kernel
 def _displace(points: Any, rows: Any, waves: Any, centers: Any, backward: bool) -> None:
-    """The field is given backward, so going forward solves for the output point, by Newton's method.
-
-    A strong field folds, and a start may then stall. Further starts lie on a spiral around the point.
-    """
+    """The field is given backward, so going forward takes a search."""
     for i in range(len(points)):
-        own, center_x, center_y = waves[rows[i]], centers[rows[i], 0], centers[rows[i], 1]
-        goal_x, goal_y = points[i, 0] - center_x, points[i, 1] - center_y
-        if backward or not math.isfinite(goal_x + goal_y):
-            u, v, _, _, _, _ = _field(own, goal_x, goal_y)
-            points[i, 0], points[i, 1] = u + center_x, v + center_y
-            continue
-        reach, least = 0.0, math.inf
-        for k in range(len(own)):
-            reach += own[k, 3] ** 2 + own[k, 4] ** 2
-        reach = 2 * math.sqrt(reach)
-        for start in range(_RESTARTS):
-            radius = reach * math.sqrt(start / _RESTARTS)
-            x, y = goal_x + radius * math.cos(2.4 * start), goal_y + radius * math.sin(2.4 * start)
-            for _ in range(_NEWTON_STEPS):
-                u, v, a, b, c, d = _field(own, x, y)
-                u, v = goal_x - u, goal_y - v
-                if (error := abs(u) + abs(v)) < least:
-                    least, points[i, 0], points[i, 1] = error, x + center_x, y + center_y
-                if not error > ROUNDING:
-                    break
-                step_x, step_y = (d * u - b * v) / (a * d - b * c), (a * v - c * u) / (a * d - b * c)
-                damping = min(1.0, reach / 4 / (abs(step_x) + abs(step_y)))
-                x, y = x + damping * step_x, y + damping * step_y
-            if least <= ROUNDING:
-                break
+        n = rows[i]
+        x, y = points[i, 0] - centers[n, 0], points[i, 1] - centers[n, 1]
+        if backward:
+            x, y, _, _, _, _ = _field(waves[n], x, y)
+        elif math.isfinite(x + y):
+            x, y, _ = _solve(waves[n], x, y)
+        points[i, 0], points[i, 1] = x + centers[n, 0], y + centers[n, 1]

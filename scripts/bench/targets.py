@@ -214,7 +214,7 @@ def workloads(photos: Path) -> dict[str, dict[str, Job]]:
 def run(photos: Path, rounds: int) -> None:
     rows = []
     for name, jobs in workloads(photos).items():
-        check_same_job({form: lambda job=job: job()[0] for form, job in jobs.items()}, calls=3)
+        check_same_job({form: lambda job=job: job()[0] for form, job in jobs.items()}, calls=12)
         times = best_forms(interleaved(dict(jobs), rounds))
         row = {"workload": name} | {who: figure(1e3 * value) for who, value in times.items()}
         rows.append(

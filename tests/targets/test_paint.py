@@ -32,7 +32,7 @@ def random_steps(rng, bent):
     ]
     steps = [choices[at] for at in rng.integers(0, len(choices), rng.integers(1, 5))]
     for _ in range(bent):
-        steps.insert(rng.integers(0, len(steps) + 1), ar.Elastic(120, 10))
+        steps.insert(rng.integers(0, len(steps) + 1), ar.Elastic(150, 14))
     return [ar.Orient("rot90")] * (rng.random() < 0.2) + [*steps, ar.CenterCrop((80, 84))]
 
 
@@ -71,6 +71,7 @@ def test_keypoints_stay_on_their_blobs_and_sides(bent, tolerance):
             assert (own[:, 2] > 0).sum() <= (image.max((1, 2)) > 0.05).sum()
             if not all(paint.max() > 0.3 and white[paint > 0.003].min() > 0.999 for paint in image):
                 continue
+            image = image**4 if bent else image  # toward the peak, since a field's stretching biases a centroid
             found = np.array(
                 [[(paint * columns).sum(), (paint * rows).sum()] / paint.sum() for paint in image]
             )
@@ -108,7 +109,7 @@ def test_masks_and_paired_images_show_what_the_image_shows(bent, backend):
         torch.testing.assert_close(moved["copy"], out)
         out[mirrored] = out[mirrored][:, [0, 2, 1]]
         paint, labels = out.max(1)
-        pure = paint > 0.9999
+        pure = (paint > 0.9999) & (-torch.max_pool2d(-out.sum(1), 3, 1, 1) > 0.9999)  # and not at the source's edge
         assert (moved["mask"] == labels)[pure].all() and pure.float().mean() > 0.1, pipeline
         assert (moved["mask"] == -1)[paint < 1e-4].all(), pipeline
 

@@ -42,7 +42,7 @@ class Preprocess(nn.Module):
         self.arguments = arguments  # plain data, so that the module pickles as a pipeline does
         spec = PipelineSpec(**pickling.restore(arguments))
         self.program = Route(spec, None, Counter()).program
-        if step := self.program.first(lambda traits: getattr(traits, "needs_regions", False)):
+        if step := self.program.first(lambda traits: traits.needs_regions):
             raise ValueError(f"{step} needs each sample's targets, and a module gets only images")
         self.clips, self.channels_last, self.output_dtype = spec.clips, spec.channels_last, DTYPES[spec.dtype]
         self.fill = list(self.program.sampling.fill)

@@ -14,7 +14,7 @@ from torch import nn
 from augreg.core.checks import show
 from augreg.ops.stages import INTERPOLATIONS
 from augreg.steps import CenterCrop, Normalize, Resize
-from augreg.steps.crops import ResizeKeepRatio
+from augreg.steps.crops import ResizeKeepRatio, SharpResize
 
 IMAGENET = Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
@@ -37,6 +37,14 @@ class Preprocessing(NamedTuple):
 
 
 def preprocessing_of(source: Any) -> Preprocessing:
+    own = _read(source)
+    if own.fill is None and own.crop and (not own.resize or np.greater(own.crop.size, own.resize.size).any()):
+        sharp = SharpResize(own.resize.size) if own.resize and type(own.resize) is Resize else own.resize
+        return own._replace(resize=sharp, fill=0.0)
+    return own
+
+
+def _read(source: Any) -> Preprocessing:
     while isinstance(source, nn.Module) and not hasattr(source, "pretrained_cfg"):
         # DataParallel and averaged models hold the model as `module`. A compiled model forwards attributes.
         if not isinstance(inner := getattr(source, "module", None), nn.Module):
@@ -97,9 +105,12 @@ def _from_timm(config: Mapping[str, Any], model: Any) -> Preprocessing:
     channels, *size = config.get("input_size") or (3, 224, 224)
     # The config describes the weights. A model made with img_size= or in_chans= needs other input than they did.
     channels = getattr(model, "in_chans", channels)
-    embedding = getattr(model, "patch_embed", None)
-    if config.get("fixed_input_size") and not getattr(model, "dynamic_img_size", False):
-        size = getattr(model, "_traits", {}).get("img_size") or getattr(embedding, "img_size", None) or size
+    traits = getattr(model, "_traits", {})  # older releases of timm have none
+    fixed = config.get("fixed_input_size") and not getattr(model, "dynamic_img_size", False)
+    if traits.get("fixed_input_size", fixed):
+        size = (
+            traits.get("img_size") or getattr(getattr(model, "patch_embed", None), "img_size", None) or size
+        )
     mean, std = (
         values if len(values) in (1, channels) else (sum(values) / len(values),) * channels
         for values in (tuple(config.get(name) or getattr(IMAGENET, name)) for name in ("mean", "std"))
@@ -107,7 +118,7 @@ def _from_timm(config: Mapping[str, Any], model: Any) -> Preprocessing:
 
     height, width = size
     scaled = math.floor(height / (fraction := config.get("crop_pct") or 0.875)), math.floor(width / fraction)
-    mode, fill = config.get("crop_mode") or "center", 0.0 if fraction > 1 else None
+    mode = config.get("crop_mode") or "center"
     if mode not in ("center", "squash", "border"):
         raise ValueError(
             f"the model's crop_mode is {mode!r}, and augreg knows center, squash and border. {_BY_HAND}"
@@ -124,7 +135,7 @@ def _from_timm(config: Mapping[str, Any], model: Any) -> Preprocessing:
         CenterCrop((height, width)),
         normalize,
         _interpolation(config.get("interpolation") or "bicubic", "the model"),
-        mean_color(normalize) if mode == "border" else fill,
+        mean_color(normalize) if mode == "border" else None,
     )
 
 
@@ -142,13 +153,7 @@ def _from_torchvision(transform: Any, name: str) -> Preprocessing:
     resize = Resize(transform.resize_size[0]) if transform.resize_size else None
     crop = CenterCrop(transform.crop_size[0]) if task == "ImageClassification" else None
     interpolation = _interpolation(transform.interpolation, name)
-    return Preprocessing(
-        resize, crop, Normalize(transform.mean, transform.std), interpolation, _black_if_padded(resize, crop)
-    )
-
-
-def _black_if_padded(resize: Resize | None, crop: CenterCrop | None) -> float | None:
-    return 0.0 if crop and (not resize or np.greater(crop.size, resize.size).any()) else None
+    return Preprocessing(resize, crop, Normalize(transform.mean, transform.std), interpolation)
 
 
 def _from_hugging_face(processor: Any) -> Preprocessing:
@@ -177,9 +182,7 @@ def _from_hugging_face(processor: Any) -> Preprocessing:
         resize = Resize(size)
     resample = getattr(processor, "resample", None)
     interpolation = "bilinear" if resample is None or not resize else _interpolation(resample, name)
-    return Preprocessing(
-        resize, crop, _normalize(processor, family), interpolation, _black_if_padded(resize, crop)
-    )
+    return Preprocessing(resize, crop, _normalize(processor, family), interpolation)
 
 
 def _family(processor: Any) -> str | None:

@@ -83,12 +83,17 @@ class Resize(CropOrResize):
 
 
 @dataclass(frozen=True)
-class ResizeKeepRatio(Resize):
+class SharpResize(Resize):
+    """A resize before a crop that may pad. The image's edge stays sharp, as in libraries that resize first."""
+
+    traits = Traits(actions=(Move,), fills_canvas=True, pads_with_fill=True)
+
+
+@dataclass(frozen=True)
+class ResizeKeepRatio(SharpResize):
     """timm's resize to the smallest size that covers `size`, or with `inside` to the largest that fits in it."""
 
     inside: bool = False
-    # A crop that follows pads with a sharp edge, as it does in timm.
-    traits = Traits(actions=(Move,), fills_canvas=True, pads_with_fill=True)
 
     def checked(self) -> dict[str, Any]:
         return super().checked() | {"inside": flag("inside", self.inside)}

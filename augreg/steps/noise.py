@@ -176,7 +176,7 @@ class Erase(Step):
             if index == 0 and counts is None:
                 rng.note("erase {:.0f}×{:.0f}", height, width)
             elif index == 0:
-                rng.note("erase {:.0f}×{:.0f}, one of {}", height, width, counts)
+                rng.note("erase {:.0f}×{:.0f} (box 1 of {})", height, width, counts)
             box: dict[str, Parameter] = {
                 "left": left,
                 "top": top,

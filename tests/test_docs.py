@@ -3,13 +3,13 @@
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import types
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from click.testing import CliRunner
 from torch import nn
 
@@ -17,6 +17,7 @@ import augreg as ar
 from augreg.cli import main
 from augreg.guard import glyphs
 from tests.support.forks import in_a_fork
+from tests.support.pretrained import without_weights
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("samples/*.md")])
@@ -25,13 +26,10 @@ PYTHON = "py(?:thon)?"
 
 def follow_the_commands(page):
     """As typed, but with shorter training."""
-    Path("pipeline.yaml").write_text(*blocks(page, "yaml"))
     shorter = {"audit": ["--steps", "150"], "study": ["--steps", "5", "--seeds", "2", "--jobs", "1"]}
     for line in "".join(blocks(page, "sh")).splitlines():
         program, command, *arguments = shlex.split(line)
-        if program != "augreg":
-            subprocess.run(line, shell=True, check=True)
-            continue
+        assert program == "augreg"
         result = CliRunner().invoke(main, [command, *arguments, *shorter.get(command, [])])
         assert result.exit_code == 0, result.output
 
@@ -69,8 +67,8 @@ def run_snippets(page):
 def test_snippets_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "samples", tmp_path / "samples")
     monkeypatch.chdir(tmp_path)
-    if page.name == "guide.md":
-        follow_the_commands(page)
+    if "timm.create_model" in "".join(blocks(page, PYTHON)):
+        without_weights(monkeypatch)
     module = types.ModuleType("manual")
     monkeypatch.setitem(sys.modules, "manual", module)
     if re.search(r"^class \w+\(.*Step\)", "".join(blocks(page, PYTHON)), re.M):
@@ -78,7 +76,9 @@ def test_snippets_run(page, tmp_path, monkeypatch):
     else:
         run_snippets(page)
     if page.name == "guide.md":
-        assert module.wrong < len(module.val_set) / 4
+        follow_the_commands(page)
+        module.train.set_epoch(module.epoch)
+        assert any(torch.equal(image, module.pixels[0]) for images, _ in module.train for image in images)
 
 
 @pytest.mark.parametrize(("name", "kind"), [("pipeline", ar.Pipeline), ("guard", ar.Guard)])

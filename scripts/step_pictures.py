@@ -14,14 +14,21 @@ os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 ROOT = Path(__file__).parents[1]
 SIDE, GAP, CAPTION, VARIANTS = 112, 6, 18, 5
 CLASSES = ["cat", "cup", "rocket"]
+EYES = np.array([[36.0, 43.0], [90.0, 50.0]])  # the cat's
 
 
 def strip(step: object, code: str, photos: list[np.ndarray]) -> Image.Image:
     """The original, and then its variants."""
     labels = [0] * VARIANTS + [1, 2] * 20  # the others are partners for mixing
-    pipeline = ar.Pipeline([step], classes=CLASSES, seed=1)
-    images, targets = pipeline([photos[label] for label in labels], labels, ids=range(len(labels)), epoch=0)
-    shown = (images[:VARIANTS].clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).numpy()
+    batch, declared = [photos[label] for label in labels], isinstance(step, ar.CropAround)
+    pipeline = ar.Pipeline([step], classes=CLASSES, seed=1, targets=ar.Keypoints() if declared else None)
+    if declared:
+        images, targets = pipeline(batch[:VARIANTS], [EYES] * VARIANTS)[0], np.zeros(VARIANTS)
+    elif isinstance(step, ar.RandomResize):  # the sizes differ, so they can't share a batch
+        images, targets = [pipeline(image) for image in batch[:VARIANTS]], np.zeros(VARIANTS)
+    else:
+        images, targets = pipeline(batch, labels, ids=range(len(labels)), epoch=0)
+    shown = [(image.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy() for image in images[:VARIANTS]]
     picture = Image.new("RGB", ((SIDE + GAP) * (VARIANTS + 1) + 2 * GAP, SIDE + CAPTION), "white")
     draw, font = ImageDraw.Draw(picture), ImageFont.load_default(12)
     draw.text((0, 0), "original", "gray", font)
@@ -51,7 +58,7 @@ def main() -> None:
     for code, target in re.findall(
         r"^!\[(.*)\]\((.*)\)$", (ROOT / "docs" / "steps.md").read_text("utf-8"), re.M
     ):
-        strip(eval(code, names), code, photos).save(ROOT / "docs" / target, quality=85)
+        strip(eval(code, names), code, photos).save(ROOT / "docs" / target, quality=80)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ PARTS = {
     "targets": "bench.targets:run",
     "scaling": "bench.scaling:run",
     "loaders": "bench.loaders:run",
+    "recipes": "bench.recipes:run",
     "gpu": "bench.batches:on_gpu",
     "training": "bench.training:run",
 }

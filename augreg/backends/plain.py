@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +13,6 @@ from numpy.typing import NDArray
 from augreg.ops.stages import Effect
 
 _ALIGNMENT = 8  # bytes, of the widest dtype
-_DTYPES = {
-    np.dtype(name): getattr(torch, name)
-    for name in ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
-}
 
 
 def upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
@@ -36,12 +33,17 @@ def upload_all(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[tor
     staged = torch.empty(max(end, _ALIGNMENT), dtype=torch.uint8, device="cpu", pin_memory=pinned)
     memory = staged.numpy()
     for array, start in zip(arrays, starts, strict=True):
-        np.ndarray(array.shape, array.dtype, memory.data, start)[...] = array
+        np.ndarray(array.shape, array.dtype.newbyteorder("="), memory.data, start)[...] = array
     there = staged.to(device, non_blocking=pinned)
     return [
-        there[start : start + array.nbytes].view(_DTYPES[array.dtype]).view(array.shape)
+        there[start : start + array.nbytes].view(_torch_dtype(array.dtype)).view(array.shape)
         for array, start in zip(arrays, starts, strict=True)
     ]
+
+
+@functools.cache
+def _torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
+    return getattr(torch, dtype.name)
 
 
 def apply_effect(effect: Effect, images: torch.Tensor, frames: int = 1) -> None:

@@ -17,7 +17,6 @@ from augreg.ops.stages import BORDERS, INTERPOLATIONS, Effect
 from tests.support.devices import DEVICE, on_device
 from tests.support.strategies import pixels
 
-REFERENCE = "torch"
 OPERATIONS = {
     found: None
     for module in pkgutil.iter_modules(ops.__path__, "augreg.ops.")
@@ -59,7 +58,7 @@ def check(stages, batch, output=FLOAT32, atol=2e-5, rows=None):
     count = len(stages[0].sizes)
     out, expected = (
         backends.load(name).lower(stages, count, batch.channels).run(given, rows or slice(0, count), output)
-        for name, given in (("triton", on_device(batch)), (REFERENCE, batch))
+        for name, given in (("triton", on_device(batch)), ("cpu", batch))
     )
     rtol = 0 if output.dtype == torch.float32 else torch.finfo(output.dtype).eps
     torch.testing.assert_close(out.cpu(), expected, atol=atol, rtol=rtol)
@@ -200,7 +199,7 @@ def test_slices_of_a_plan_of_many_batches():
     for rows in (slice(3, 9), slice(0, 3)):
         batch = as_batch(images[rows])
         out = backends.render(backends.load("triton"), plan[rows], on_device(batch), output)
-        expected = backends.render(backends.load(REFERENCE), plan[rows], batch, output)
+        expected = backends.render(backends.load("cpu"), plan[rows], batch, output)
         torch.testing.assert_close(out.cpu(), expected, atol=1e-4, rtol=0)
     with pytest.raises(ValueError, match="Slice whole batches"):
         backends.render(backends.load("triton"), plan[5:6], on_device(as_batch(images[5:6])), output)
@@ -231,5 +230,5 @@ def test_masks_go_through_all_warps_in_one_launch(counts, border, given, dtype):
     )
     assert (counts.uploads, counts.launches) == (1, 1)
     torch.testing.assert_close(
-        out.cpu(), backends.load(REFERENCE).warp_masks(warps, masks, 255, dtype, tables)
+        out.cpu(), backends.load("cpu").warp_masks(warps, masks, 255, dtype, tables)
     )

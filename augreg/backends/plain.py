@@ -25,6 +25,8 @@ def upload_all(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[tor
 
     Only CUDA copies asynchronously, from pinned memory, which torch does not hand out again until the copy is done.
     """
+    if device.type == "cpu":
+        return [torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C")) for array in arrays]
     starts, end = [], 0
     for array in arrays:
         starts.append(end)

@@ -55,10 +55,12 @@ def stages_of(steps, sizes, **options):
 
 
 def check(stages, batch, output=FLOAT32, atol=2e-5, rows=None):
-    count = len(stages[0].sizes)
+    count, plain = len(stages[0].sizes), batch.gathered()
+    # Numba compiles for each interleaved layout, so it gets planes.
+    planes = plain._replace(stacks=[to_tensor(stack).contiguous() for stack in plain.stacks])
     out, expected = (
         backends.load(name).lower(stages, count, batch.channels).run(given, rows or slice(0, count), output)
-        for name, given in (("triton", on_device(batch)), ("cpu", batch))
+        for name, given in (("triton", on_device(batch)), ("cpu", planes))
     )
     rtol = 0 if output.dtype == torch.float32 else torch.finfo(output.dtype).eps
     torch.testing.assert_close(out.cpu(), expected, atol=atol, rtol=rtol)
@@ -229,6 +231,4 @@ def test_masks_go_through_all_warps_in_one_launch(counts, border, given, dtype):
         warps, [torch.from_numpy(one).to(DEVICE) for one in masks], 255, dtype, tables
     )
     assert (counts.uploads, counts.launches) == (1, 1)
-    torch.testing.assert_close(
-        out.cpu(), backends.load("cpu").warp_masks(warps, masks, 255, dtype, tables)
-    )
+    torch.testing.assert_close(out.cpu(), backends.load("cpu").warp_masks(warps, masks, 255, dtype, tables))

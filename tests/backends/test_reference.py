@@ -27,13 +27,11 @@ def check(images, laid_out=None, keys=KEYS, **arguments):
     expected = reference.run(images, **keys, **arguments)
     for name, batch in inputs.items():
         pipeline = ar.Pipeline(**arguments, backend="cpu" if name == "cpu" else "torch")
-        try:
-            out, _ = pipeline(batch, np.arange(len(images)) % 3, **keys)
-        except NotImplementedError:  # interpolations that a back end does not have yet
-            continue
+        out, _ = pipeline(batch, np.arange(len(images)) % 3, **keys)
         reference.assert_matches(out.cpu(), expected, name)
 
 
+@pytest.mark.timeout(600)  # with a cold cache, it compiles every routine
 @settings(max_examples=300)
 @given(cases())
 def test_random_pipelines_match_the_reference(case):

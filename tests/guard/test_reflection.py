@@ -65,7 +65,7 @@ def test_over_half_reflection_a_guarded_sample_keeps_its_draws_and_gets_the_edge
     ("steps", "border", "guard", "wrong"),
     [
         ([ar.Shift((31, 31), y=0)], "reflect", None, True),
-        ([ar.Shift((4, 4), y=0), ar.CenterCrop(32), ar.Shift((27, 27), y=0)], "reflect", None, True),
+        ([ar.Shift((12, 12), y=0), ar.Blur(), ar.Shift((19, 19), y=0)], "reflect", None, True),
         ([ar.Shift((31, 31), y=0)], "reflect", GUARD, False),
         ([ar.Shift((31, 31), y=0)], "edge", None, False),
         ([ar.Shift(6)], "reflect", None, False),

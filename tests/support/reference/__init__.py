@@ -48,7 +48,7 @@ def run(
             for n in reached:
                 taken[n].add((entry.name, _pick(step, lucky[n]) if n in lucky else LEFT_OUT))
             continue
-        if step == ar.ColorJitter(p=getattr(step, "p", 1)):  # the policies' way to do nothing
+        if _does_nothing(step):
             continue
         moves = type(step).__name__ in geometry.STEPS
         # A warp ends for the whole batch, also for the samples that don't get the step that ends it.
@@ -108,7 +108,6 @@ def _pick(step, draws):
 
 
 def _in_order(steps, prefix="", path=(), seen=None):
-    """Branches of one step each act geometry first; longer ones act as written. Mixing waits for the others."""
     entries, seen = [], Counter() if seen is None else seen
     for step in steps:
         kind = type(step).__name__
@@ -118,18 +117,26 @@ def _in_order(steps, prefix="", path=(), seen=None):
             _in_order(branch, f"{name}/", (*path, (name, number)), inside)
             for number, branch in _branches(step).items()
         ]
-        simple = all(len(branch) == 1 for branch in branches)
-        ranked = []
-        for branch in branches:
-            mixes = [isinstance(entry.step, MIXERS) for entry in branch]
-            changes = np.cumsum(np.diff([False, *mixes]))
-            for entry, rank in zip(branch, changes, strict=True):
-                ranked.append(((rank, simple and type(entry.step).__name__ not in geometry.STEPS), entry))
-        entries += [
-            Entry(step, name, path),
-            *(entry for _, entry in sorted(ranked, key=lambda pair: pair[0])),
-        ]
+        entries += [Entry(step, name, path), *_interleaved(branches)]
     return entries
+
+
+def _interleaved(branches):
+    """Geometry that opens a branch acts first, unless a OneOf is nested there. Mixing waits for the other branches."""
+    as_written = any(isinstance(entry.step, ar.OneOf) for branch in branches for entry in branch)
+    ranked = []
+    for branch in branches:
+        opening = not as_written or branch[0].path[-1][1] == LEFT_OUT
+        ranks = np.cumsum(np.diff([False, *(isinstance(entry.step, MIXERS) for entry in branch)]))
+        for entry, rank in zip(branch, ranks, strict=True):
+            step = entry.step
+            opening &= type(step).__name__ in geometry.STEPS or bool(_branches(step)) or _does_nothing(step)
+            ranked.append((-1 if opening else rank, entry))
+    return [entry for _, entry in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _does_nothing(step):
+    return step == ar.ColorJitter(p=getattr(step, "p", 1))
 
 
 def _joins(entry, earlier):

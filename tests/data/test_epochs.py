@@ -295,3 +295,14 @@ def test_an_iterable_data_set_takes_its_epoch_from_anyone(workers):
         way.set_epoch(epoch)
         assert read(loader) == plain[epoch]
     assert read(loader) == plain[2]
+
+
+def test_a_pickled_loader_of_an_iterable_data_set_takes_its_epoch():
+    loader = pickle.loads(pickle.dumps(make(Stream(), batch_size=4)))
+    loader.batch_sampler.sampler.set_epoch(7)
+    assert read(loader)[0][0] == [7] * 4
+
+
+@pytest.mark.parametrize("kind", ["shuffle", "rank 1", "weighted"])
+def test_the_same_with_a_device(kind):
+    play(kind, 1, 10, device="cpu")

@@ -63,10 +63,8 @@ def from_arrays(
     for group in _groups(requests, _GROUP[place] if ahead and plannable(batcher) else 0):
         indexes = np.concatenate([request.indexes for request in group])
         rows = rows_of(dataset, indexes)
-        labels, rows = (
-            base.labels[rows],
-            rows % len(base),
-        )  # the first checks the rows, which the kernels don't
+        labels = base.labels[rows]  # this checks the rows, which the kernels don't
+        rows = rows % len(base.images)
         stack = stack_of(base, batcher)
         sizes = np.array([stack.shape[2:]]).repeat(len(rows), axis=0)
         plans = _plans(batcher, group, sizes[:1], labels) if len(group) > 1 else None
@@ -111,7 +109,7 @@ def _plans(batcher: Batcher, group: Sequence[Request], size: Sizes, labels: Any)
     sizes, keys = size.repeat(sum(counts), axis=0), None
     if group[0].keys is not None:
         ids, epochs, occurrences, *_ = zip(*(request.keys for request in group), strict=True)  # type: ignore[misc]
-        keys = SampleKeys(*map(np.concatenate, (ids, epochs, occurrences)))
+        keys = SampleKeys(np.concatenate(ids), np.concatenate(epochs), np.concatenate(occurrences))
     try:
         return [
             route.plan(

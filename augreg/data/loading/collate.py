@@ -106,7 +106,7 @@ class Batcher:
                 images,
                 parts.labels,
                 view_keys(fetched.keys, view),
-                plans and plans[view],
+                plans[view] if plans else None,
                 indexes=fetched.indexes,
             )
             for view, pipeline in enumerate(self.pipelines)

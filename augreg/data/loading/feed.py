@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from augreg.data.datasets.arrays import ArrayDataset
@@ -17,17 +18,11 @@ from augreg.data.loading import ahead
 from augreg.data.loading.batches import Request
 from augreg.data.loading.collate import Batcher, Pending
 from augreg.data.loading.encoded import read_encoded
-from augreg.data.loading.fetch import Fetched, base_of, fetch, reads_as, rows_of
+from augreg.data.loading.fetch import Fetched, base_of, fetch, is_own, reads_as, rows_of
 from augreg.data.loading.transfer import Sender
 from augreg.engine.samples import Parts
 
 Stage = Callable[[Any], Any]
-
-
-def is_own(dataset: Any) -> bool:
-    """Whether reading it runs no user's code, so that threads can do what workers would."""
-    base = base_of(dataset)
-    return reads_as(base, ArrayDataset) or reads_as(base, ImageFiles)
 
 
 def decodes_on_device(dataset: Any) -> bool:
@@ -56,9 +51,10 @@ class Feed:
 
         def read(request: Request) -> tuple[Any, ...]:
             if decodes_on_device(dataset) and sender.thread_safe:
-                rows = rows_of(dataset, request.indexes)  # type: ignore[arg-type]
+                indexes = np.asarray(request.indexes)
+                rows = rows_of(dataset, indexes)
                 images = read_encoded(base, rows, self.threads, sender, batcher.mode)
-                fetched = Fetched(Parts(images, base.labels[rows]), request.keys, rows)
+                fetched = Fetched(Parts(images, base.labels[rows]), request.keys, indexes)
             else:
                 fetched = fetch(dataset, request, self.threads)
             return fetched, *batcher.read(fetched)
@@ -80,10 +76,11 @@ class Feed:
             sender.hand_over(pending.views[0].batch)
             return pending
 
-        early, late = ([*stages, send], [hand_over]) if sender.thread_safe else (stages, [send])
+        early = [*stages, send] if sender.thread_safe else stages
+        late: list[Stage] = [hand_over if sender.thread_safe else send]
         if depth and early:
             return self._finished(_in_background(items, early, depth, self.timeout), late)
-        return self._finished(items, early + late)
+        return self._finished(items, [*early, *late])
 
     def _finished(self, items: Iterable[Any], stages: list[Stage]) -> Iterator[Any]:
         for stage in stages:

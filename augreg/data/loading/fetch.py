@@ -49,6 +49,13 @@ def base_of(dataset: Any) -> Any:
     return dataset
 
 
+def is_own(dataset: Any) -> bool:
+    """Whether reading it runs no user's code, so that threads can do what workers would."""
+    kind = type(base_of(dataset))
+    home = getattr(getattr(kind, "__getitem__", None), "__module__", None) or ""
+    return home.startswith("augreg.data.datasets.") and not hasattr(kind, "__getitems__")
+
+
 def rows_of(dataset: Any, indexes: Ints) -> Ints:
     """The indexes into `base_of(dataset)`. They are looked up each time, as `subset.indices` may change."""
     while reads_as(dataset, Subset):
@@ -68,10 +75,14 @@ def fetch(dataset: Any, request: Request, threads: int | None = None) -> Fetched
     base = base_of(dataset)
     if reads_as(base, ArrayDataset):
         return Fetched(Parts(*base.take(rows_of(dataset, indexes))), keys, indexes)
+    # Decoders release the GIL, so without workers the batch is read on torch's number of threads.
+    threads = threads or torch.get_num_threads()
     if reads_as(base, ImageFiles):
-        # Decoders release the GIL, so without workers the batch is read on torch's number of threads.
-        parts = _from_files(base, rows_of(dataset, indexes), threads or torch.get_num_threads())
-        return Fetched(parts, keys, indexes)
+        return Fetched(_from_files(base, rows_of(dataset, indexes), threads), keys, indexes)
+    if is_own(base):
+        return Fetched(
+            in_threads(base.__getitem__, rows_of(dataset, indexes).tolist(), threads), keys, indexes
+        )
     return Fetched(_samples(dataset, indexes.tolist()), keys, indexes)
 
 

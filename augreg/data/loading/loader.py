@@ -8,16 +8,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.utils.data import BatchSampler, IterableDataset, SequentialSampler
+from torch.utils.data import BatchSampler, IterableDataset
 
-from augreg.core.checks import flag, integer, show
+from augreg.core.checks import integer, show
 from augreg.core.keys import rank
 from augreg.core.rng import digest
 from augreg.data.loading.batches import KeyedBatches, Requests, Shuffle, keyed
 from augreg.data.loading.collate import Batcher, Collate
-from augreg.data.loading.epochs import MAX_EPOCH, Epochs
-from augreg.data.loading.feed import Feed, is_own, pinned
-from augreg.data.loading.settings import make_batcher, pipelines_of
+from augreg.data.loading.epochs import MAX_EPOCH, Epochs, EpochSampler
+from augreg.data.loading.feed import Feed, pinned
+from augreg.data.loading.fetch import is_own
+from augreg.data.loading.settings import make_batcher, pipelines_of, take_batch_sampler
 from augreg.data.loading.transfer import Sender
 from augreg.data.loading.wrappers import Indexed, Iterated, Wrapper
 from augreg.pipeline import Pipeline
@@ -42,6 +43,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     label_key: str | None
     mode: str | None
     device: torch.device | None
+    collate_fn: Collate
     _seeds: list[int]
     _sender: Sender | None
 
@@ -84,7 +86,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             )
         else:
             seed = digest(self._seed) if self._own_generator else torch_arguments["generator"].initial_seed()
-            self._batches = keyed(_batch_sampler(dataset, seed, torch_arguments), workers)
+            self._batches = keyed(take_batch_sampler(dataset, seed, torch_arguments), workers)
             self._batches.train, self._epochs = self.train, self._batches.epochs
             torch_arguments["batch_sampler"] = self._batches
             dataset = Indexed(dataset, self._epochs, self._seed)
@@ -115,7 +117,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             return super().__setattr__(name, value)
         dataset: Any = self.dataset
         settings, seed = {key: getattr(self, key) for key in _SETTINGS} | {name: value}, self._seed
-        self.collate_fn.batcher = self._configure(dataset.wrapped, settings)  # type: ignore[attr-defined]
+        self.collate_fn.batcher = self._configure(dataset.wrapped, settings)
         dataset._seed = self._seed
         if self._batches is not None:
             self._batches.train = self.train
@@ -127,7 +129,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def _show_samplers(self, given: Any) -> None:
         """Put the samplers where trainers look. Given a batch sampler, torch leaves placeholders there."""
         if self._batches is None:
-            self.batch_sampler.sampler = _Endless(self._epochs)  # type: ignore[union-attr]
+            self.batch_sampler.sampler = EpochSampler(self.sampler, self._epochs)  # type: ignore[union-attr]
             return
         batches, inner = self._batches.batches, self._batches.inner
         shown = {
@@ -137,9 +139,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             shown["sampler"] = inner
         elif hasattr(batches, "set_epoch") and not isinstance(batches, BatchSampler):
             shown["sampler"] = batches
-        if (
-            type(given).__name__ == "_IndexBatchSamplerWrapper"
-        ):  # Lightning's predict reads the indexes from it
+        # Lightning's predict reads the indexes from its own wrapper.
+        if type(given).__name__ == "_IndexBatchSamplerWrapper":
             shown["batch_sampler"] = given
         vars(self).update(shown)
 
@@ -150,6 +151,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         vars(self.dataset)["_epochs"] = self._epochs
+        if self._batches is None:
+            self._show_samplers(None)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next iteration epoch `epoch`. Each iteration after it is the next."""
@@ -179,15 +182,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
                 f"this augreg reads loader states of version {_STATE_VERSION}, not {show(state)}"
             )
         epoch, batch = integer("epoch", state["epoch"], 0, MAX_EPOCH), integer("batch", state["batch"], 0)
-        seeds = [
-            state["seed"],
-            *state.get("other_seeds", ()),
-            *self._seeds[1 + len(state.get("other_seeds", ())) :],
-        ]
-        if seeds[: len(self._seeds)] != self._seeds:
-            seeded = [
-                one.changed(seed=seed) for one, seed in zip(pipelines_of(self.pipeline), seeds, strict=False)
-            ]
+        seeds = dict(enumerate([state["seed"], *state.get("other_seeds", ())]))
+        given = pipelines_of(self.pipeline)
+        if any(seeds.get(n, one.seed) != one.seed for n, one in enumerate(given)):
+            seeded = [one.changed(seed=seeds.get(n, one.seed)) for n, one in enumerate(given)]
             self.pipeline = seeded[0] if isinstance(self.pipeline, Pipeline) else seeded
         self._running_seeds = self._seeds
         if self._batches is not None and self._batches.replay is not None:
@@ -216,7 +214,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         epochs.finish(epoch)
 
     def _start(self, epoch: int, skip: int) -> Iterator[Any]:
-        batcher: Batcher = self.collate_fn.batcher  # type: ignore[attr-defined]
+        batcher = self.collate_fn.batcher
         dataset, workers = self.dataset.wrapped, self.num_workers  # type: ignore[attr-defined]
         feed = Feed(
             batcher,
@@ -230,12 +228,12 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if (workers and not threaded) or (pin and not torch.cuda.is_available()):
             batches = self._through_torch(batcher, epoch, skip)
             return batches if self.device is None else feed.from_pending(batches, 1)
-        if (
-            not self._own_generator
-        ):  # as torch does for its workers' seed, so that a sampler that shares it agrees
+        # torch would draw its workers' seed here, and a sampler may share the generator.
+        if not self._own_generator:
             torch.empty((), dtype=torch.int64, device=self.generator.device).random_(generator=self.generator)
         if self._batches is None:
-            batches = map(batcher, itertools.islice(self._stream_batches(), skip, None))
+            samples: Any = BatchSampler(self.dataset, self.batch_size, self.drop_last)  # type: ignore[arg-type]
+            batches = map(batcher, itertools.islice(samples, skip, None))
             batches = batches if self.device is None else feed.from_pending(batches, 0)
         else:
             batches = feed.from_requests(
@@ -255,9 +253,6 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             self._epochs.begin()
         return itertools.islice(batches, skip, None)
 
-    def _stream_batches(self) -> Iterator[list[Any]]:
-        return iter(BatchSampler(self.dataset, self.batch_size, self.drop_last))  # type: ignore[arg-type]
-
     def _length(self) -> int | None:
         try:
             return None if self._batches is None else len(self._batches)
@@ -266,41 +261,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def _check_ranks(self) -> None:
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-        if (
-            self._peeked
-            and not self._epochs.named
-            and distributed
-            and getattr(self.sampler, "num_replicas", 1) > 1
-        ):
+        sharded = distributed and getattr(self.sampler, "num_replicas", 1) > 1
+        if sharded and self._peeked and not self._epochs.named:
             warnings.warn(
                 "this loader was left after one batch, which counts as an epoch. Unless every rank did the same, "
                 "their shards now overlap. Call loader.set_epoch(epoch) on all ranks before each epoch",
                 stacklevel=3,
             )
-
-
-class _Endless:
-    """An iterable data set's sampler, which only takes the epoch from a trainer."""
-
-    def __init__(self, epochs: Epochs) -> None:
-        self.set_epoch = epochs.set_epoch
-
-    def __iter__(self) -> Iterator[None]:
-        return itertools.repeat(None)
-
-
-def _batch_sampler(dataset: Any, seed: int, arguments: dict[str, Any]) -> Any:
-    """Takes the arguments that say how to batch out of `arguments`."""
-    given, sampler, shuffle = (arguments.pop(name, None) for name in ("batch_sampler", "sampler", "shuffle"))
-    batch_size, drop_last = arguments.pop("batch_size", 1), arguments.pop("drop_last", False)
-    if isinstance(given, KeyedBatches):
-        return given.batches
-    if given is not None:
-        if sampler is not None or shuffle or drop_last or batch_size not in (1, None):
-            raise ValueError("batch_sampler can't be combined with batch_size, shuffle, sampler or drop_last")
-        return given
-    if sampler is not None and shuffle:
-        raise ValueError("sampler can't be combined with shuffle: the sampler sets the order")
-    if sampler is None:
-        sampler = Shuffle(dataset, seed) if shuffle else SequentialSampler(dataset)
-    return BatchSampler(sampler, integer("batch_size", batch_size, 1), flag("drop_last", drop_last))

@@ -1,4 +1,4 @@
-"""Check the loader's own arguments."""
+"""Check the loader's arguments, and build its parts from them."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils.data import Subset
+from torch.utils.data import BatchSampler, SequentialSampler, Subset
 
 from augreg.core.checks import choice, flag, integer, show
+from augreg.data.loading.batches import KeyedBatches, Shuffle
 from augreg.data.loading.collate import Batcher
 from augreg.data.loading.encoded import load_decoder
 from augreg.data.loading.feed import decodes_on_device
@@ -57,6 +58,23 @@ def pipelines_of(given: Any) -> list[Pipeline]:
             f"pipeline must be an ar.Pipeline, or a list with one for each view, not {show(given)}"
         )
     return pipelines
+
+
+def take_batch_sampler(dataset: Any, seed: int, arguments: dict[str, Any]) -> Any:
+    """Takes the arguments that say how to batch out of `arguments`."""
+    given, sampler, shuffle = (arguments.pop(name, None) for name in ("batch_sampler", "sampler", "shuffle"))
+    batch_size, drop_last = arguments.pop("batch_size", 1), arguments.pop("drop_last", False)
+    if isinstance(given, KeyedBatches):
+        return given.batches
+    if given is not None:
+        if sampler is not None or shuffle or drop_last or batch_size not in (1, None):
+            raise ValueError("batch_sampler can't be combined with batch_size, shuffle, sampler or drop_last")
+        return given
+    if sampler is not None and shuffle:
+        raise ValueError("sampler can't be combined with shuffle: the sampler sets the order")
+    if sampler is None:
+        sampler = Shuffle(dataset, seed) if shuffle else SequentialSampler(dataset)
+    return BatchSampler(sampler, integer("batch_size", batch_size, 1), flag("drop_last", drop_last))
 
 
 def _device(name: str | torch.device) -> torch.device:

@@ -36,7 +36,7 @@ def watch(subject: Any) -> Calls:
     A repeated `set_epoch(0)` changes no attribute, so the call itself has to be seen. The object gets a subclass
     of its own for that, which leaves its attributes alone. Its copies and pickles have the original class.
     """
-    base = type(subject)
+    base: Any = type(subject)
     known = vars(base).get("_augreg_calls")
     if known is not None and known.owner == id(subject):
         return known

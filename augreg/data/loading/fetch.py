@@ -51,9 +51,9 @@ def base_of(dataset: Any) -> Any:
 
 def is_own(dataset: Any) -> bool:
     """Whether reading it runs no user's code, so that threads can do what workers would."""
-    kind = type(base_of(dataset))
-    home = getattr(getattr(kind, "__getitem__", None), "__module__", None) or ""
-    return home.startswith("augreg.data.datasets.") and not hasattr(kind, "__getitems__")
+    base = base_of(dataset)
+    built_in = type(base).__module__.startswith("augreg.data.datasets.")
+    return built_in or reads_as(base, ArrayDataset) or reads_as(base, ImageFiles)
 
 
 def rows_of(dataset: Any, indexes: Ints) -> Ints:

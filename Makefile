@@ -4,9 +4,10 @@ export NO_ALBUMENTATIONS_UPDATE := 1
 
 .PHONY: demo test test-lowest lint bench pictures
 
+# Side by side, since each starts with imports and compiling that use only one core.
 demo: .venv/.installed-core
-	$(BIN)/augreg preview --out out/demo/preview.png --overwrite
-	$(BIN)/augreg demo --out out/demo --overwrite
+	$(BIN)/augreg preview --out out/demo/preview.png --overwrite & preview=$$!; \
+		$(BIN)/augreg demo --out out/demo --overwrite && wait $$preview
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist worksteal

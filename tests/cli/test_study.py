@@ -94,7 +94,7 @@ def test_the_demo_runs_the_default_study_on_both_networks_and_shows_what_the_gua
     assert results["winner"] == "none"  # as no arm can do better than no error at all
     assert arms["smoothing"]["effects"]["test_error"] == arms["smoothing"]["effect"]
     for name in ("weight_decay", "augment", "noise", "smoothing"):
-        assert min(arms[name]["strengths"], key=lambda one: one["val_scaled_loss"])["chosen"]
+        assert sorted(one["chosen"] for one in arms[name]["strengths"])[-2:] == [False, True]
         assert (name in arms["all"]["setting"]) == arms[name]["validation"]["helped"]
     assert all("small CNN (width 16)" in text for text in (study.output, study.page, results["network"]))
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', study.page))

@@ -40,3 +40,10 @@ def test_regularizers_keep_the_initial_weights_and_act_only_in_training(kind, re
 def test_a_huge_model_is_refused_before_it_takes_memory():
     with pytest.raises(ValueError, match="parameters, and the limit"):
         ModelSpec(width=16_000, depth=30).build((3, 32, 32), 10)
+
+
+def test_evaluation_without_gradients_pools_exactly_as_torch_does():
+    model, images = ModelSpec().build((3, 12, 20), 4).eval(), torch.randn(2, 3, 12, 20)
+    expected = model(images)
+    with torch.no_grad():
+        torch.testing.assert_close(model(images), expected)

@@ -201,7 +201,15 @@ def _draw_effects(axes: Axes, studies: Mapping[str, Record], name: str, measure:
         axes.plot(at, place, "o" if at == change else ">", c=color, ms=5.5)
         text = f"{change:+.0f}%".replace("-", "−")
         axes.text(
-            min(at, right - 22), place - 0.17, text, c=color, size=9, ha="center", va="bottom", weight="bold"
+            min(at, right - 22),
+            place - 0.2,
+            text,
+            c=color,
+            size=9,
+            ha="center",
+            va="bottom",
+            weight="bold",
+            bbox={"fc": "white", "lw": 0, "pad": 0.3},
         )
     axes.set(xlim=(left, right), ylim=(len(studies) - 0.65, -0.65))
     axes.set_yticks(range(len(studies)), list(studies))

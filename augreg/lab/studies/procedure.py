@@ -10,7 +10,7 @@ from augreg.lab.studies.default_arms import BASELINE, COMBINED
 from augreg.lab.studies.design import Candidate
 from augreg.lab.studies.findings import overfits
 from augreg.lab.studies.runs import Runs
-from augreg.lab.studies.selection import BY_ERROR, BY_SCALED_LOSS, Outcome, pick
+from augreg.lab.studies.selection import BY_SCALED_LOSS, Outcome, pick
 from augreg.lab.studies.setup import Setup
 from augreg.lab.training.defaults import baseline
 from augreg.lab.training.experiment import Record
@@ -122,8 +122,7 @@ class Procedure:
 
         def picks() -> dict[str, int]:
             return {
-                name: pick(trials(name), BY_SCALED_LOSS if arm.screened else BY_ERROR)
-                for name, arm in arms.items()
+                name: (selection.screen if arm.screened else pick)(trials(name)) for name, arm in arms.items()
             }
 
         chosen: dict[str, int] = {}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
+from scipy.special import ndtri
 
 from augreg.lab.studies.design import Candidate
 from augreg.lab.studies.effects import margin, seed_variances
@@ -21,7 +22,7 @@ BY_ERROR, BY_SCALED_LOSS = ("val_error", "val_loss"), ("val_scaled_loss", "val_e
 
 _HELPED = 0.16  # the tail beyond one standard error
 _FAVORED = 0.05
-_SUFFERS = 1.645  # standard errors: a one-sided test at 5%, left uncorrected since it only ever vetoes
+_SUFFERS = 0.1  # lenient, since it only ever rules a flip out
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,18 @@ def pick(strengths: Sequence[Sequence[Record]], keys: tuple[str, ...] = BY_ERROR
         return sum(run["diverged"] for run in strengths[index]), *means
 
     return min(range(len(strengths)), key=rank)
+
+
+def screen(strengths: Sequence[Sequence[Record]]) -> int:
+    """A default arm's pick. Of three strengths, the middle one stays unless another is a standard error better.
+
+    It is the likeliest beforehand, and between two that nearly tie, one seed's runs decide by chance.
+    """
+    best = pick(strengths, BY_SCALED_LOSS)
+    if len(strengths) != 3 or any(run["diverged"] for run in (*strengths[1], *strengths[best])):
+        return best
+    rival, middle = (np.array([run["val_scaled_losses"] for run in strengths[at]]) for at in (best, 1))
+    return best if (middle - rival).mean() > margin(rival - middle, _HELPED) else 1
 
 
 def comparable(outcomes: Mapping[str, Outcome], baseline: str) -> list[str]:
@@ -123,10 +136,12 @@ def harmed_pair(answers: np.ndarray, baseline: np.ndarray, labels: np.ndarray) -
             low, high = sorted((int(labels[image]), int(table[seed, image])))
             by_image = rises.setdefault((low, high), {})
             by_image[image] = by_image.get(image, 0) + sign
+    changed = sum(any(by_image.values()) for by_image in rises.values())
+    limit = ndtri(1 - _SUFFERS / max(changed, 1))
     harmed = {
         pair: total
         for pair, by_image in rises.items()
-        if (total := sum(by_image.values())) > _SUFFERS * math.hypot(*by_image.values())
+        if (total := sum(by_image.values())) > limit * math.hypot(*by_image.values())
     }
     return max(harmed, key=harmed.__getitem__, default=None)
 

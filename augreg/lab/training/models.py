@@ -108,6 +108,19 @@ class ModelSpec:
         return network(shape, classes, self)
 
 
+class _Halve(nn.MaxPool2d):
+    """2×2 max pooling. Torch's own also finds each maximum's index, which evaluation has no use for."""
+
+    def __init__(self) -> None:
+        super().__init__(2, ceil_mode=True)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if self.training or maps.requires_grad or maps.shape[2] % 2 or maps.shape[3] % 2:
+            return super().forward(maps)
+        rows = torch.maximum(maps[:, :, ::2], maps[:, :, 1::2])
+        return torch.maximum(rows[..., ::2], rows[..., 1::2])
+
+
 class SmallCNN(nn.Module):
     """Blocks that each halve the image: three, or as many as reach a 4×4 grid. It accepts any image size."""
 
@@ -124,7 +137,7 @@ class SmallCNN(nn.Module):
             # Pooling comes straight after the convolution, so that the rest sees a quarter of the values.
             layers += [
                 nn.Conv2d(channels, filters, kernel, step, padding=kernel // 2, bias=not spec.batch_norm),
-                nn.MaxPool2d(2, ceil_mode=True),
+                _Halve(),
                 *_activation(spec, nn.BatchNorm2d(filters)),
             ]
             for _ in range(spec.depth - 1):

@@ -18,6 +18,7 @@ def outcome(answers, *steps):
     for row in answers:
         losses = 0.1 + 2.0 * (row != LABELS)
         scores = {"val_error": (row != LABELS).mean(), "val_loss": losses.mean(), "val_scaled_losses": losses}
+        scores["val_scaled_loss"] = scores["val_loss"]
         runs.append({"diverged": False, "val_predictions": row, **scores})
     return selection.Outcome([Candidate(RunConfig().with_steps(steps))], [runs], 0, runs)
 
@@ -35,6 +36,19 @@ def test_the_baseline_wins_among_equal_arms_and_loses_to_a_better_one():
     studies = [{name: outcome(guesses(random, 0.3)) for name in ("none", *"abcde")} for _ in range(40)]
     assert np.mean([winner(arms) == "none" for arms in studies]) >= 0.95
     assert {winner(arms | {"good": outcome(guesses(random, 0.15))}) for arms in studies} == {"good"}
+
+
+def test_the_middle_strength_gives_way_only_to_one_that_is_a_standard_error_better():
+    def screened(*mistakes):
+        wrong = [np.roll(np.arange(400) < count, 100 * at) for at, count in enumerate(mistakes)]
+        return selection.screen([outcome([(LABELS + row) % 4]).runs for row in wrong])
+
+    assert [screened(48, 50, 90), screened(30, 50, 90), screened(60, 50, 30), screened(48, 50)] == [
+        1,
+        0,
+        2,
+        0,
+    ]
 
 
 def test_a_flip_that_helps_overall_is_not_recommended_if_a_pair_of_classes_suffers():

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from augreg.core.jit import kernel
+from augreg.core.jit import inlined, kernel
+from augreg.core.rng import Floats, Ints
 from augreg.guard.poses import POSES
 from augreg.ops.stages import Bools
 
@@ -28,28 +28,69 @@ class Rules:
                 if relabel or result == label:
                     self._outcomes[label, list(POSES).index(pose)] = result
 
-    def guarded(self, labels: NDArray[np.int64]) -> Bools:
+    def guarded(self, labels: Ints) -> Bools:
         return self._outcomes[:, 0].take(labels, mode="clip") != FORBIDDEN
 
-    def judge(self, labels: NDArray[np.int64], orientations: NDArray[np.float64]) -> NDArray[np.int64]:
-        """The label that each guarded sample has in the nearest pose it may take, or FORBIDDEN."""
-        judged = labels.copy()
-        _judge(
-            judged, np.array(orientations.transpose(1, 2, 0), order="C"), self._outcomes, _POSES, self._cosine
-        )
-        return judged
+    def judge(self, labels: Ints, orientations: Floats) -> Ints:
+        """The label that each guarded class has in its orientation, or FORBIDDEN."""
+        first, judged = self.first_allowed(labels, np.arange(len(labels)), orientations)
+        return np.where(first == FORBIDDEN, FORBIDDEN, judged)
+
+    def first_allowed(
+        self, labels: Ints, owners: Ints, orientations: Floats, tries: int = 1
+    ) -> tuple[Ints, Ints]:
+        """Each sample's first try that all of its classes allow, and the labels that they have in it.
+
+        `labels` are guarded classes, and `owners` their samples, in ascending order. `orientations` has `tries` rows
+        for each sample. A sample with no such try gets FORBIDDEN, and keeps its labels.
+        """
+        first, judged = np.zeros(len(orientations) // tries, np.int64), labels.copy()
+        maps = np.ascontiguousarray(orientations.transpose(1, 2, 0))
+        _judge(judged, np.ascontiguousarray(owners), maps, tries, self._outcomes, _POSES, self._cosine, first)
+        return first, judged
+
+
+@inlined
+def _outcome(outcomes: Any, maps: Any, n: int, poses: Any, least_cosine: float) -> int:
+    """A class's label in the nearest pose that it may take. The distance is that of `poses.distances`."""
+    a, b, c, d = maps[0, 0, n], maps[0, 1, n], maps[1, 0, n], maps[1, 1, n]
+    across, down = 1 / math.sqrt(a * a + c * c), 1 / math.sqrt(b * b + d * d)
+    label, best, start = FORBIDDEN, least_cosine, 4 if a * d < b * c else 0
+    for k in range(start, start + 4):
+        if outcomes[k] != FORBIDDEN:
+            cosine = min(
+                (a * poses[k, 0, 0] + c * poses[k, 1, 0]) * across,
+                (b * poses[k, 0, 1] + d * poses[k, 1, 1]) * down,
+            )
+            if cosine > best:
+                label, best = outcomes[k], cosine
+    return label
 
 
 @kernel
-def _judge(labels: Any, maps: Any, outcomes: Any, poses: Any, least_cosine: float) -> None:
-    """`poses.distances`, compiled, since every redraw is judged too."""
-    for n in range(len(labels)):
-        a, b, c, d = maps[0, 0, n], maps[0, 1, n], maps[1, 0, n], maps[1, 1, n]
-        across, down = 1 / math.sqrt(a * a + c * c), 1 / math.sqrt(b * b + d * d)
-        row, best = outcomes[labels[n]], least_cosine
-        labels[n] = FORBIDDEN
-        for index in range(4, 8) if a * d < b * c else range(4):
-            pose = poses[index]
-            cosine = min((a * pose[0, 0] + c * pose[1, 0]) * across, (b * pose[0, 1] + d * pose[1, 1]) * down)
-            if row[index] != FORBIDDEN and cosine > best:
-                labels[n], best = row[index], cosine
+def _judge(
+    labels: Any,
+    owners: Any,
+    maps: Any,
+    tries: int,
+    outcomes: Any,
+    poses: Any,
+    least_cosine: float,
+    first: Any,
+) -> None:
+    start = 0
+    while start < len(labels):
+        owner, stop = owners[start], start + 1
+        while stop < len(labels) and owners[stop] == owner:
+            stop += 1
+        first[owner] = FORBIDDEN
+        for attempt in range(tries):
+            n, passed = owner * tries + attempt, True
+            for at in range(start, stop):
+                passed = passed and _outcome(outcomes[labels[at]], maps, n, poses, least_cosine) != FORBIDDEN
+            if passed:
+                first[owner] = attempt
+                for at in range(start, stop):
+                    labels[at] = _outcome(outcomes[labels[at]], maps, n, poses, least_cosine)
+                break
+        start = stop

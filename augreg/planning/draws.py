@@ -10,6 +10,7 @@ import numpy as np
 from augreg.core.rng import Floats, Ints, Stream
 from augreg.ops.plan import Samples
 from augreg.ops.stages import Bools, Sizes
+from augreg.planning.compose import compose
 from augreg.planning.slots import FALLBACK, Slot
 from augreg.steps import registry
 from augreg.steps.base import Action, Move, Request
@@ -98,15 +99,11 @@ def _sizes_after(drawn: Draw) -> Sizes:
 
 def orientations(draws: Sequence[Draw | None], count: int) -> Floats:
     """The (N, 2, 2) product of the steps that change orientation. A crop's stretching doesn't count."""
-    product = np.zeros(
-        (2, 2, count)
-    )  # with the samples on the last axis, this is ten times as fast as matmul
+    product = np.zeros((2, 2, count))
     product[0, 0] = product[1, 1] = 1
     for drawn in draws:
         if drawn and drawn.slot.traits.changes_orientation and isinstance(move := drawn.actions[0], Move):
-            rows = slice(None) if drawn.request.rows is None else drawn.request.rows
-            linear, before = move.matrices.transpose(1, 2, 0)[:2, :, None], product[..., rows]
-            product[..., rows] = linear[:, 0] * before[0] + linear[:, 1] * before[1]
+            compose(move.matrices, product, drawn.request.rows)
     return product.transpose(2, 0, 1)
 
 

@@ -9,16 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from augreg.core.jit import kernel
 from augreg.core.rng import Floats, Ints
 from augreg.ops.operation import Operation
 from augreg.ops.plan import Samples
 from augreg.ops.stages import SHARP, Effect, External, Matrices, Mix, Parameter, Sizes, Stage, Warp
+from augreg.planning.compose import compose
 from augreg.planning.draws import Draw, Draws
 from augreg.planning.slots import Slot
 from augreg.steps.base import Displacement, Move, affine
-
-_ALL_ROWS = np.zeros(0, np.int64)
 
 
 class Sampling(NamedTuple):
@@ -69,13 +67,11 @@ class WarpLayout(StageLayout):
             if isinstance(action, Displacement):
                 waves = np.concatenate([waves, _scattered(count, [(rows, action.waves)])], axis=1)
                 continue
-            # With the samples on the last axis, products are ten times as fast as NumPy's matmul.
-            matrices = action.matrices.transpose(1, 2, 0)
             if product is None and rows is None:
-                product = matrices.copy()
+                product = action.matrices.transpose(1, 2, 0).copy()
             else:
                 product = affine(count).transpose(1, 2, 0) if product is None else product
-                _multiply(np.ascontiguousarray(matrices), product, _ALL_ROWS if rows is None else rows)
+                compose(action.matrices, product, rows)
             own = slice(None) if rows is None else rows
             if waves.size:
                 waves[own] = _carried(waves[own], action.matrices)
@@ -205,20 +201,6 @@ def _scattered(
     for rows, values in parts:
         whole[slice(None) if rows is None else rows] = values
     return whole
-
-
-@kernel
-def _multiply(left: Any, product: Any, rows: Any) -> None:
-    """product[..., rows] = left @ product[..., rows], each (3, 3, N). No rows means all, in a loop that vectorizes."""
-    for j in range(3):
-        for n in range(0 if len(rows) else product.shape[2]):
-            x, y, z = product[0, j, n], product[1, j, n], product[2, j, n]
-            for i in range(3):
-                product[i, j, n] = left[i, 0, n] * x + left[i, 1, n] * y + left[i, 2, n] * z
-        for n in range(len(rows)):
-            x, y, z = product[0, j, rows[n]], product[1, j, rows[n]], product[2, j, rows[n]]
-            for i in range(3):
-                product[i, j, rows[n]] = left[i, 0, n] * x + left[i, 1, n] * y + left[i, 2, n] * z
 
 
 def _carried(waves: Floats, matrices: Matrices) -> Floats:

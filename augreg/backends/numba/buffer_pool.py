@@ -1,4 +1,8 @@
-"""Memory for outputs and intermediate results."""
+"""Memory for outputs and intermediate results.
+
+The system takes a large block back when it is freed, and faulting a new one in can cost more than augmenting it.
+So the pool remembers the blocks that it has lent, and lends one again once its last user has let go of it.
+"""
 
 from __future__ import annotations
 
@@ -12,46 +16,39 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-# The system takes a large block back when it is freed, and faulting a new one in can cost more than augmenting
-# it. So blocks that their users have let go of are kept: the last two, and more while they total _MOST_KEPT.
 _WORTH_KEEPING = range(2**20, 2**30)  # bytes
-_MOST_KEPT = 2**27
-_spare: collections.deque[NDArray[np.uint8]] = collections.deque(maxlen=12)
+_ALWAYS_KEPT = 3  # blocks: an output, the one before it that is still in use, and one before mixing
+_MOST_KEPT = 2**27  # bytes, with any more blocks
+_STORED_AS = {torch.float32: np.float32, torch.float16: np.float16, torch.bfloat16: np.int16}
+_STORED_AS |= {torch.int64: np.int64, torch.uint8: np.uint8}
+
+Block = NDArray[np.uint8]
+_lent: collections.deque[tuple[Block, Callable[[], object]]] = collections.deque(maxlen=24)
 
 
-def aligned(size: int, allocate: Callable[..., NDArray[np.uint8]] = np.empty) -> NDArray[np.uint8]:
+def aligned(size: int, allocate: Callable[..., Block] = np.empty) -> Block:
     """Bytes that start on a cache line. NumPy's don't, so that every wide store would touch two."""
     block = allocate(size + 63, np.uint8)
     return block[-block.ctypes.data % 64 :][:size]
 
 
-def _trim(exempt: int) -> None:
-    with contextlib.suppress(IndexError):
-        while len(_spare) > exempt and sum(map(len, _spare.copy())) > _MOST_KEPT:
-            _spare.popleft()
-
-
-def _keep(block: NDArray[np.uint8]) -> None:
-    _spare.append(block)
-    _trim(2)
-
-
-def _take(size: int) -> NDArray[np.uint8]:
-    """The newest block of this size, which is the likeliest to be in the cache.
+def _take(size: int) -> Block:
+    """The newest free block of this size, which is the likeliest to be in the cache.
 
     Each step on the deque is atomic, so no two threads get the same block.
     """
-    others: list[NDArray[np.uint8]] = []
-    try:
-        while len(block := _spare.pop()) != size:
-            others.append(block)
-    except IndexError:
-        block = None
-    _spare.extend(reversed(others))
-    if block is None:
-        _trim(0)
-        return aligned(size)
-    return block
+    others = []
+    with contextlib.suppress(IndexError):
+        while True:
+            block, user = entry = _lent.pop()
+            if len(block) == size and user() is None:
+                _lent.extend(reversed(others))
+                return block
+            others.append(entry)
+    while len(others) >= _ALWAYS_KEPT and size + sum(len(block) for block, _ in others) > _MOST_KEPT:
+        others.pop()
+    _lent.extend(reversed(others))
+    return aligned(size)
 
 
 def empty(
@@ -59,18 +56,17 @@ def empty(
 ) -> torch.Tensor:
     size = math.prod(shape) * dtype.itemsize
     if not shared and size not in _WORTH_KEEPING:
-        layout = torch.channels_last if channels_last else torch.contiguous_format
-        return torch.empty(shape, dtype=dtype, device="cpu", memory_format=layout)
+        if channels_last:
+            return torch.empty(shape, dtype=dtype, device="cpu", memory_format=torch.channels_last)
+        return torch.empty(shape, dtype=dtype, device="cpu")
+    order = (shape[0], *shape[2:], shape[1]) if channels_last else shape
     if shared:  # as torch's own collate does, so that a worker need not copy the batch to hand it over
-        storage = torch.UntypedStorage._new_shared(size)
-        flat = torch.empty(0, dtype=dtype, device="cpu").set_(storage)
-    else:
-        block = _take(size)
-        # Views and tensors hold the last array before the memoryview, so it dies only after all of them.
-        lent = np.frombuffer(block.data, np.uint8)
-        weakref.finalize(lent, _keep, block).atexit = False
-        flat = torch.frombuffer(lent, dtype=dtype)
-    if channels_last:
-        _, channels, height, width = shape
-        return flat.as_strided_(shape, (channels * height * width, 1, width * channels, channels))
-    return flat.resize_(shape)
+        result = torch.empty(0, dtype=dtype, device="cpu").set_(
+            torch.UntypedStorage._new_shared(size), 0, order
+        )
+        return result.permute(0, 3, 1, 2) if channels_last else result
+    block = _take(size)
+    array = np.ndarray(order, _STORED_AS[dtype], block)
+    array = array.transpose(0, 3, 1, 2) if channels_last else array
+    _lent.append((block, weakref.ref(array)))  # the tensor's storage holds it, and all views hold the storage
+    return torch.from_numpy(array).view(dtype) if dtype is torch.bfloat16 else torch.from_numpy(array)

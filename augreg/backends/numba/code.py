@@ -83,27 +83,35 @@ class Code:
         out_address: int, out_format: int, threads: int = 1,
     ) -> None:  # fmt: skip
         """Each thread makes one call of the kernel, which takes the next sample whenever it is free."""
-        counter = NONE if threads == 1 else np.zeros(1, np.int64)
-
-        def work(n: int) -> None:
-            scratch = _scratch.values
-            while True:
-                status, n, detail = render.render(
-                    self.code, self.values, sources, indexes, routines.ADDRESSES, scratch, counter, n,
-                    rows.stop - rows.start, rows.start, frames, self.channels, from_integers, out_address, out_format,
-                )  # fmt: skip
-                if status == render.DONE:
-                    return
-                if status == render.NEEDS_ROUTINE:
-                    routines.address(detail)
-                elif status == render.NEEDS_SCRATCH:
-                    scratch = aligned(4 * (detail + detail // 8 + 2**16), np.zeros).view(np.float32)
-                    if len(scratch) <= _MOST_KEPT:
-                        _scratch.values = scratch
-                else:
-                    raise IndexError(f"the batch has no sample {detail}")
-
+        before = (self.code, self.values, sources, indexes, routines.ADDRESSES)
+        after = (
+            rows.stop - rows.start,
+            rows.start,
+            frames,
+            self.channels,
+            from_integers,
+            out_address,
+            out_format,
+        )
         if threads == 1:
-            work(0)
+            _render(before, NONE, 0, after)
         else:
-            parallel_for(work, [-1] * threads, threads)
+            counter = np.zeros(1, np.int64)
+            parallel_for(lambda _: _render(before, counter, -1, after), range(threads), threads)
+
+
+def _render(before: tuple[Any, ...], counter: Ints, n: int, after: tuple[Any, ...]) -> None:
+    """Call the kernel until it lacks nothing."""
+    scratch = _scratch.values
+    while True:
+        status, n, detail = render.render(*before, scratch, counter, n, *after)
+        if status == render.DONE:
+            return
+        if status == render.NEEDS_ROUTINE:
+            routines.address(detail)
+        elif status == render.NEEDS_SCRATCH:
+            scratch = aligned(4 * (detail + detail // 8 + 2**16), np.zeros).view(np.float32)
+            if len(scratch) <= _MOST_KEPT:
+                _scratch.values = scratch
+        else:
+            raise IndexError(f"the batch has no sample {detail}")

@@ -100,7 +100,7 @@ def past_places(tile: Tile, parameters: Parameters) -> int:
 
 
 @routine
-def locate(source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
+def locate(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
     """The x and y that it leaves may lie outside the source, and past the tile's end they may be anything."""
     if len(work) < past_places(tile, parameters):
         return past_places(tile, parameters)
@@ -160,7 +160,7 @@ def _nearest_inside(u: Any, size: float, border: float, coverage: Any) -> tuple[
 
 
 @routine
-def locate_nearest(source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
+def locate_nearest(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
     """Leave a plane of indexes into the source, and one of coverage, by the nearest rule in `sampling`."""
     indexes, end = view(work, np.int32), tile.rows * tile.width
     warps = 1 + int(array(parameters, opcodes.CHAINED)[0])

@@ -112,7 +112,7 @@ def _warp(
         source = Layout(sample[_HEIGHT], sample[_WIDTH], sample[_WIDTH], 1, 0, 0, 1, 0)
         for top in range(0, height if sample[_COUNT] else 0, rows):
             tile = Tile(work, capacity, capacity, 1, 0, top, min(rows, height - top), height, width, 0, 0, 0)
-            call(locator, (source, tile, Parameters(span_of(values), span_of(places), n), work))
+            call(locator, (work, source, tile, Parameters(span_of(values), span_of(places), n), work))
             for k in range(sample[_COUNT]):
                 mask = span_at(span_of(like), sample[_ADDRESS] + k * pixels * like.itemsize, pixels)
                 result = span_of(out) + ((sample[_FIRST] + k) * height + top) * width

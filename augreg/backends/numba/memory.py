@@ -6,6 +6,7 @@ float32, without scaling, and stores convert float32 to the span's type.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -77,6 +78,12 @@ def _join(builder: Any, vectors: list[Any]) -> Any:
     return vectors[0]
 
 
+def _shuffle_words(builder: Any, low: Any, high: Any, picks: Sequence[int]) -> Any:
+    if LANES == 16:  # by name, or LLVM merges it with the shuffles around it into slower ones
+        return call_llvm(builder, "x86.avx512.vpermi2var.d.512", _INTS, low, _INTS(list(picks)), high)
+    return shuffle(builder, low, high, picks)
+
+
 def _rgb_bytes(builder: Any, span: Access, at: Any) -> list[Any]:
     """Move every four pixels to 16 bytes of their own, because a byte shuffle can't reach further."""
     halves = [
@@ -86,10 +93,7 @@ def _rgb_bytes(builder: Any, span: Access, at: Any) -> list[Any]:
     low, high = (shuffle(builder, half, half, [n % half.type.count for n in range(LANES)]) for half in halves)
     wanted = [3 * (n // 4) + min(n % 4, 2) for n in range(LANES)]
     picks = [n if n < LANES // 2 else n + LANES // 2 for n in wanted]
-    if LANES == 16:  # by name, or LLVM merges the two shuffles into one that the processor lacks
-        words = call_llvm(builder, "x86.avx512.vpermi2var.d.512", _INTS, low, _INTS(picks), high)
-    else:
-        words = shuffle(builder, low, high, picks)
+    words = _shuffle_words(builder, low, high, picks)
     return [
         _bytes_to_floats(builder, words, [16 * (n // 4) + 3 * (n % 4) + channel for n in range(LANES)])
         for channel in range(3)
@@ -259,6 +263,9 @@ def _gather_words(builder: Any, span: Access, places: list[Any], offset: int, wo
     """One, two or four vectors, with the 32-bit words that start at each place."""
     kind = ir.VectorType(I32, 4) if words == 4 else ir.IntType(32 * words)
     runs = [span.read(place, offset, 4 * words // span.itemsize, kind) for place in places]
+    if words == 2 and LANES == 16:
+        low, high = (builder.bitcast(_pack(builder, half), _INTS) for half in (runs[:8], runs[8:]))
+        return [_shuffle_words(builder, low, high, range(n, 2 * LANES, 2)) for n in (0, 1)]
     if words < 4:
         mixed = builder.bitcast(_pack(builder, runs), ir.VectorType(I32, words * LANES))
         return [shuffle(builder, mixed, mixed, range(n, words * LANES, words)) for n in range(words)]

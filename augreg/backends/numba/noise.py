@@ -9,7 +9,7 @@ import numpy as np
 
 from augreg.backends.numba.memory import load, load_wide, store
 from augreg.backends.numba.points import exp2
-from augreg.backends.numba.records import Parameters, Tile, numbers
+from augreg.backends.numba.records import Parameters, Tile, numbers, prefetch_output
 from augreg.backends.numba.vector import (
     LANES,
     WIDE,
@@ -42,22 +42,23 @@ def _hash(index: Any, key_1: float, key_2: float) -> Any:
 
 
 @inlined
-def _first_index(tile: Tile, channel: int) -> int:
-    return ((tile.frame * tile.channels + channel) * tile.height + tile.top) * tile.width
-
-
-@inlined
-def _draw(spare: Any, stride: int, first: int, count: int, key_1: float, key_2: float) -> None:
+def _draw(tile: Tile, channel: int, start: int, count: int, key_1: float, key_2: float, spare: Any) -> None:
     """Leave a plane of bits and one of roots for `_normal`.
 
     In one loop with that, the chain would be too long for the processor to overlap its rounds.
     """
+    first, stride = (
+        ((tile.frame * tile.channels + channel) * tile.height + tile.top) * tile.width + start,
+        tile.capacity,
+    )
     for at in range(0, count, WIDE):
         store(spare, at, bits_to_float(_hash(count_up(WIDE) + (first + at), key_1, key_2)))
     for at in range(0, count, WIDE):
         tail = float_to_bits(
             to_float((float_to_bits(load_wide(spare, at)) >> 1) | 1)
         )  # 2³² times the probability
+        for part in range(0, WIDE, LANES):
+            prefetch_output(tile, channel, start + at + part, spare)
         mantissa = bits_to_float((tail & 0x7FFFFF) | 0x3F800000)
         store(
             spare, stride + at, sqrt(to_float(159 - (tail >> 23)) - polynomial(mantissa, noise.LOG2_MANTISSA))
@@ -75,7 +76,7 @@ def gaussian_noise(tile: Tile, parameters: Parameters, spare: Any) -> None:
     key_1, key_2, std, clip = numbers(parameters, 4)
     for channel in range(tile.channels):
         plane, count = tile.values + channel * tile.stride, tile.rows * tile.width
-        _draw(spare, tile.capacity, _first_index(tile, channel), count, key_1, key_2)
+        _draw(tile, channel, 0, count, key_1, key_2, spare)
         for at in range(0, count, WIDE):
             value = load_wide(plane, at) + _normal(spare, tile.capacity, at) * std
             store(plane, at, clamp(value, 0, 1) if clip else value)
@@ -86,7 +87,7 @@ def speckle_noise(tile: Tile, parameters: Parameters, spare: Any) -> None:
     key_1, key_2, std, clip = numbers(parameters, 4)
     for channel in range(tile.channels):
         plane, count = tile.values + channel * tile.stride, tile.rows * tile.width
-        _draw(spare, tile.capacity, _first_index(tile, channel), count, key_1, key_2)
+        _draw(tile, channel, 0, count, key_1, key_2, spare)
         for at in range(0, count, WIDE):
             value = load_wide(plane, at) * (1 + _normal(spare, tile.capacity, at) * std)
             store(plane, at, clamp(value, 0, 1) if clip else value)
@@ -97,7 +98,7 @@ def poisson_noise(tile: Tile, parameters: Parameters, spare: Any) -> None:
     key_1, key_2, peak, clip = numbers(parameters, 4)
     for channel in range(tile.channels):
         plane, count = tile.values + channel * tile.stride, tile.rows * tile.width
-        _draw(spare, tile.capacity, _first_index(tile, channel), count, key_1, key_2)
+        _draw(tile, channel, 0, count, key_1, key_2, spare)
         for at in range(0, count, WIDE):
             mean = maximum(0, load_wide(plane, at) * peak)
             is_small = mean < noise.POISSON_EXACT_BELOW
@@ -167,7 +168,7 @@ def erase_with_noise(tile: Tile, parameters: Parameters, spare: Any) -> None:
     for channel in range(tile.channels):
         for start in range(first, end, tile.width):
             line = tile.values + (channel * tile.stride + start)
-            _draw(spare, tile.capacity, _first_index(tile, channel) + start, length, key_1, key_2)
+            _draw(tile, channel, start, length, key_1, key_2, spare)
             for at in range(0, length, WIDE):
                 inside = count_up(WIDE) < length - at
                 store(line, at, where(inside, _normal(spare, tile.capacity, at), load_wide(line, at)))

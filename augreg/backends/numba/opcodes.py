@@ -2,11 +2,11 @@
 
 from augreg.backends.numba.spans import Span
 
-# A warp's instruction stands for the locator and the reader that suit each sample.
-WARP, LOCATE, LOCATE_NEAREST, FIND_WINDOWS = range(4)
-WRITE, COPY, PICK, RESIZE, BILINEAR, BILINEAR_PAIRED, FILTERED, FILTERED_NARROW, MIX = range(4, 13)
+# A warp's instruction stands for the readers that suit each sample. Those before WRITE never look at the image.
+WARP, LOCATE, LOCATE_NEAREST, FIND_WINDOWS, RESIZE_ACROSS = range(5)
+WRITE, COPY, PICK, RESIZE_DOWN, BILINEAR, BILINEAR_PAIRED, FILTERED, FILTERED_NARROW, MIX = range(5, 14)
 FIRST_FILTER, FIRST_POINT, COUNT = 16, 32, 64
-NORMALIZE = FIRST_POINT
+NORMALIZE, LAST_NOISE = FIRST_POINT, FIRST_POINT + 3
 
 # A warp's parameters. CHAINED is the number of warps after it in the code that a mask goes through as well.
 GEOMETRY, WAVES, FILL, SIZE, SOURCE_SIZE, CUBIC, CHAINED, WARP_PARAMETERS = range(8)

@@ -2,8 +2,8 @@
 
 A routine is compiled on its own, when a sample first needs it, and `render` calls it by its address. There are:
 
-- readers, `(image, source, tile, parameters, work)`, which fill a tile from a whole image, and the writer;
-- locators, `(source, tile, parameters, work)`, which leave in `work` where a reader is to look;
+- readers, `(image, source, tile, parameters, work)`, which fill a tile from a whole image. A warp may take several
+  in a row, which hand over through `work`. The writer has the same arguments, with the output as its image;
 - point operations, `(tile, parameters, spare)`, which change a tile in place.
 
 `work` keeps its values from one tile of a sample to the next. A routine that finds it too short returns the
@@ -54,7 +54,7 @@ class Tile(NamedTuple):
     rows: int
     height: int
     width: int
-    # Where the tile will be written in the end, and the bytes from there to the next channel and the next pixel.
+    # The memory that will be written soon, and the bytes from there to the next channel and the next pixel.
     output: int
     output_channel: int
     output_pixel: int
@@ -129,5 +129,5 @@ def whole(count: int) -> int:
 
 @inlined
 def prefetch_output(tile: Tile, channel: int, at: int, like: Any) -> None:
-    """Readers call this as they go, so that the wait for the output's memory overlaps their arithmetic."""
+    """Slow loops call this as they go, so that the wait for the output's memory overlaps their arithmetic."""
     prefetch(tile.output + channel * tile.output_channel + at * tile.output_pixel, tile.output_channel, like)

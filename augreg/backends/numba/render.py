@@ -28,35 +28,36 @@ TILE_PIXELS = 1024  # with its coordinates, an RGB tile then fits a 32 KiB cache
 _SLACK = WIDE + LANES  # it also keeps planes from being 4 KiB apart, where they would evict each other
 _MOST_PAIRED = 2**20
 _SMALL_OUTPUT = 2**16  # bytes; it can wait in the cache from the first sweep to the last
-# An entry in a sample's list has its routine, its locator, where its parameters are, and a reader's output size.
-_ROUTINE, _LOCATOR, _PLACES, _HEIGHT, _WIDTH, _ENTRY = range(6)
+# An entry in a sample's list has its opcode, its routine and where its parameters are. The first of a sweep also
+# has the size of the sweep's result, and the others a height of 0.
+_OPCODE, _ROUTINE, _PLACES, _HEIGHT, _WIDTH, _ENTRY = range(6)
+_NONE = opcodes.WARP
 
 
 @inlined
 def _choose(
     parameters: Parameters, height: int, width: int, is_first: bool, can_pair: bool
-) -> tuple[int, int]:
-    """The locator and the reader for one sample's warp, or WARP for none."""
+) -> tuple[int, int, int]:
+    """The readers for one sample's warp of an image of this size."""
     row, size = array(parameters, opcodes.GEOMETRY), array(parameters, opcodes.SIZE)
     path, cubic = row[sampling.PATH], array(parameters, opcodes.CUBIC)[0]
     if path == sampling.COPY and row[1] == 0:
         unmoved = row[0] + row[4] == 2 and row[2] == 0 and row[5] == 0
         if unmoved and not is_first and size[0] == height and size[1] == width:
-            return opcodes.WARP, opcodes.WARP
+            return _NONE, _NONE, _NONE
         if width >= LANES:
-            return opcodes.WARP, opcodes.COPY
+            return opcodes.COPY, _NONE, _NONE
     if path == sampling.COPY or path == sampling.NEAREST:
-        return opcodes.LOCATE_NEAREST, opcodes.PICK
+        return opcodes.LOCATE_NEAREST, opcodes.PICK, _NONE
     if path == sampling.RESIZE and width >= LANES:
-        return opcodes.FIND_WINDOWS, opcodes.RESIZE
+        return opcodes.FIND_WINDOWS, opcodes.RESIZE_DOWN, opcodes.RESIZE_ACROSS
     if path == sampling.INTERPOLATED and cubic == 0 and height > 1 and width > 1:
         # Pairing a source much larger than the output would cost more than it saves.
         paired = can_pair and height * width <= 4 * size[0] * size[1]
-        return opcodes.LOCATE, opcodes.BILINEAR_PAIRED if paired else opcodes.BILINEAR
+        return opcodes.LOCATE, opcodes.BILINEAR_PAIRED if paired else opcodes.BILINEAR, _NONE
     taps = math.ceil(2 * (1 + cubic) * np.float32(row[sampling.RADIUS_X]))
-    return opcodes.LOCATE, opcodes.FILTERED if height > 1 and (
-        taps + 3
-    ) & -4 <= width else opcodes.FILTERED_NARROW
+    fits = height > 1 and (taps + 3) & -4 <= width
+    return opcodes.LOCATE, opcodes.FILTERED if fits else opcodes.FILTERED_NARROW, _NONE
 
 
 @kernel
@@ -70,14 +71,10 @@ def render(
     An instruction in the code is an opcode, the length of the rest, and the places of `on` and its parameters.
     The last one is the writer's. Returns DONE, or what is lacking, for which sample, and which or how much.
     """
-    code, values, stack, indexes = (
-        span_of(code_array),
-        span_of(value_array),
-        span_of(source_array),
-        span_of(index_array),
-    )
-    routines, scratch, counter = span_of(routine_array), span_of(scratch_array), span_of(counter_array)
-    tile_start = whole(2 * len(code))  # past the list, since an instruction is no shorter than an entry
+    code, values, routines = span_of(code_array), span_of(value_array), span_of(routine_array)
+    stack, indexes = span_of(source_array), span_of(index_array)
+    scratch, counter = span_of(scratch_array), span_of(counter_array)
+    tile_start = whole(2 * len(code))  # past the list, since an instruction is longer than its entries
     entries, before = view(scratch, np.int64), 0
     out_group = out_format % opcodes.MOST_INTERLEAVED + 1
     out_itemsize = 4 if out_format < opcodes.PLANAR_BYTES else 2
@@ -100,56 +97,54 @@ def render(
             sample = n - before
 
         # List what this sample drew.
-        pixel_format, height, width, row_stride = (
-            stack[FORMAT],
-            stack[HEIGHT],
-            stack[WIDTH],
-            stack[ROW_STRIDE],
-        )
+        pixel_format, row_stride = stack[FORMAT], stack[ROW_STRIDE]
+        height, width, row = stack[HEIGHT], stack[WIDTH], first_row + n
         can_pair = pixel_format == opcodes.PLANAR_BYTES and height * width > LANES + width
         can_pair = can_pair and row_stride <= 2 * width and channels * height * row_stride <= _MOST_PAIRED
-        at = end = sweeps = most_pixels = widest = last_opcode = 0
+        at = end = sweeps = most_pixels = widest = 0
         while code[at] != opcodes.WRITE:
-            opcode, locator, places = code[at], opcodes.WARP, at + 5
-            on = values[code[at + 2] + (first_row + n) * code[at + 3]]
+            opcode, second, third, places = code[at], _NONE, _NONE, at + 5
+            on = values[code[at + 2] + row * code[at + 3]]
             at += 2 + code[at + 1]
             if on == 0:
                 continue
-            before_pixels = height * width
+            source_pixels, first_slot, entry = height * width, 0, entries + end
             if opcode == opcodes.WARP:
-                parameters = Parameters(values, code + places, first_row + n)
-                locator, opcode = _choose(parameters, height, width, sweeps == 0, can_pair and sweeps == 0)
-                if opcode == opcodes.WARP:
-                    continue
+                parameters = Parameters(values, code + places, row)
+                opcode, second, third = _choose(
+                    parameters, height, width, sweeps == 0, can_pair and sweeps == 0
+                )
                 size = array(parameters, opcodes.SIZE)
                 height, width = int(size[0]), int(size[1])
-            entry, slot = entries + end, opcode
-            entry[_HEIGHT] = 0
-            if opcode < opcodes.FIRST_POINT:
-                if sweeps:
-                    most_pixels = max(most_pixels, before_pixels)
-                else:
-                    slot += pixel_format * opcodes.COUNT
+            starts_sweep = _NONE < opcode < opcodes.FIRST_POINT
+            if starts_sweep:
+                first_slot = 0 if sweeps else pixel_format * opcodes.COUNT
+                most_pixels = max(most_pixels, source_pixels if sweeps else 0)
                 sweeps, widest = sweeps + 1, max(widest, width)
-                entry[_HEIGHT], entry[_WIDTH] = height, width
-            if routines[slot] == 0:
-                return NEEDS_ROUTINE, n, slot
-            if locator != opcodes.WARP and routines[locator] == 0:
-                return NEEDS_ROUTINE, n, locator
-            entry[_ROUTINE], entry[_LOCATOR], entry[_PLACES] = routines[slot], routines[locator], places
-            end, last_opcode = end + _ENTRY, opcode
-        writer_places = at + 5
-        if last_opcode == opcodes.NORMALIZE:  # it costs nothing as part of the final store
+            while opcode != _NONE:
+                if routines[first_slot + opcode] == 0:
+                    return NEEDS_ROUTINE, n, first_slot + opcode
+                entry[_OPCODE], entry[_ROUTINE], entry[_PLACES] = (
+                    opcode,
+                    routines[first_slot + opcode],
+                    places,
+                )
+                entry[_HEIGHT], entry[_WIDTH] = height * starts_sweep, width
+                opcode, second, third, starts_sweep = second, third, _NONE, False
+                entry, end = entry + _ENTRY, end + _ENTRY
+        places = at + 5
+        if (
+            entries[end - _ENTRY + _OPCODE] == opcodes.NORMALIZE
+        ):  # it costs nothing as part of the final store
             end -= _ENTRY
-            writer_places = entries[end + _PLACES]
+            places = entries[end + _PLACES]
+        scaling = Parameters(values, code + places, row)
 
         # The scratch holds the list, a tile, the spare planes, up to two whole samples, and the readers' work.
         capacity = whole(max(TILE_PIXELS, widest)) + _SLACK
         spare_start = tile_start + channels * capacity
-        buffer_start, buffer_length = (
-            spare_start + 2 * capacity,
-            frames * channels * (whole(most_pixels) + _SLACK),
-        )
+        buffer_start = spare_start + 2 * capacity
+        buffer_length = frames * channels * (whole(most_pixels) + _SLACK)
         work_start = buffer_start + min(sweeps - 1, 2) * buffer_length
         if len(scratch) < work_start + 4 * capacity:
             return NEEDS_SCRATCH, n, work_start + 4 * capacity
@@ -157,7 +152,6 @@ def render(
 
         pixels = height * width
         out_bytes = channels * pixels * out_itemsize
-        out_channel = (pixels if out_group == 1 else LANES) * out_itemsize
         integers = int(from_integers or pixel_format >= opcodes.PLANAR_BYTES)
         target = Layout(
             height, width, width * out_group, out_group, pixels, channels * pixels, frames, integers
@@ -170,56 +164,60 @@ def render(
         address, at = stack[ADDRESS] + sample * frames * frame_bytes, 0
 
         for sweep in range(sweeps):
-            entry, stop = entries + at, at + _ENTRY
+            stop, has_noise = at + _ENTRY, False
             while stop < end and entries[stop + _HEIGHT] == 0:
+                has_noise |= opcodes.NORMALIZE < entries[stop + _OPCODE] <= opcodes.LAST_NOISE
                 stop += _ENTRY
-            is_last, height, width = stop == end, entry[_HEIGHT], entry[_WIDTH]
-            parameters = Parameters(values, code + entry[_PLACES], first_row + n)
-            rows, stride = (
-                max(TILE_PIXELS // width, 1),
-                capacity if is_last else whole(height * width) + _SLACK,
-            )
-            start = tile_start if is_last else buffer_start + (sweep & 1) * buffer_length
-            planes = span_at(
-                scratch, address_of(scratch + start), channels * capacity if is_last else buffer_length
-            )
-            ahead = int(is_last or frames * out_bytes <= _SMALL_OUTPUT)
+            is_last, height, width = stop == end, entries[at + _HEIGHT], entries[at + _WIDTH]
+            rows, stride = max(TILE_PIXELS // width, 1), capacity
+            planes = span_at(scratch, address_of(scratch + tile_start), channels * capacity)
+            if not is_last:
+                planes = span_at(
+                    scratch, address_of(scratch + buffer_start + (sweep & 1) * buffer_length), buffer_length
+                )
+                stride = whole(height * width) + _SLACK
             for frame in range(frames):
                 image = span_at(scratch, address + frame * frame_bytes, length)
                 out = span_at(scratch, out_address + (n * frames + frame) * out_bytes, channels * pixels)
                 if sweep:  # a reader of statistics reads on into the later frames
                     length -= source.frame_stride
-                top = 0
+                first, ahead = frame * channels * stride, address_of(out)
+                channel_bytes = (pixels if out_group == 1 else LANES) * out_itemsize
+                pixel_bytes = out_group * out_itemsize
+                if not is_last and frames * out_bytes > _SMALL_OUTPUT:
+                    ahead = address_of(planes + (first + rows * width))
+                    channel_bytes, pixel_bytes = 4 * stride, 4
+                # Noise takes longest, so it hides the wait for memory best, and the readers leave prefetching to it.
+                early, top = int(not has_noise), 0
                 while top < height:
+                    tile_rows, own = min(rows, height - top), planes + (0 if is_last else first + top * width)
+                    output = ahead + top * width * pixel_bytes
                     tile = Tile(
-                        planes if is_last else planes + (frame * channels * stride + top * width),
-                        stride, capacity, channels, frame, top, min(rows, height - top), height, width,
-                        address_of(out) + ahead * top * width * out_group * out_itemsize,
-                        ahead * out_channel, ahead * out_group * out_itemsize,
+                        own, stride, capacity, channels, frame, top, tile_rows, height, width,
+                        output, channel_bytes, pixel_bytes,
                     )  # fmt: skip
-                    needed = call(entry[_LOCATOR], (source, tile, parameters, work)) if entry[_LOCATOR] else 0
-                    needed = needed or call(entry[_ROUTINE], (image, source, tile, parameters, work))
-                    if needed:
-                        return NEEDS_SCRATCH, n, work_start + needed
-                    if stop > at + _ENTRY and (tile.rows * width) % WIDE:
-                        for channel in range(channels):  # leftovers may be denormal, and so very slow
-                            store(tile.values, channel * stride + tile.rows * width, zeros(WIDE))
-                    point = at + _ENTRY
-                    while point < stop:
-                        own = Parameters(values, code + entries[point + _PLACES], first_row + n)
-                        call(entries[point + _ROUTINE], (tile, own, spare))
-                        point += _ENTRY
-                    if is_last:
-                        call(
-                            writer,
-                            (
-                                out,
-                                target,
-                                tile,
-                                Parameters(values, code + writer_places, first_row + n),
-                                spare,
-                            ),
+                    readers_tile = Tile(
+                        own, stride, capacity, channels, frame, top, tile_rows, height, width,
+                        output, early * channel_bytes, early * pixel_bytes,
+                    )  # fmt: skip
+                    step = at
+                    while step < stop and entries[step + _OPCODE] < opcodes.FIRST_POINT:
+                        parameters = Parameters(values, code + entries[step + _PLACES], row)
+                        needed = call(
+                            entries[step + _ROUTINE], (image, source, readers_tile, parameters, work)
                         )
+                        if needed:
+                            return NEEDS_SCRATCH, n, work_start + needed
+                        step += _ENTRY
+                    if step < stop and (tile_rows * width) & (WIDE - 1):
+                        for channel in range(channels):  # leftovers may be denormal, and so very slow
+                            store(own, channel * stride + tile_rows * width, zeros(WIDE))
+                    while step < stop:
+                        parameters = Parameters(values, code + entries[step + _PLACES], row)
+                        call(entries[step + _ROUTINE], (tile, parameters, spare))
+                        step += _ENTRY
+                    if is_last:
+                        call(writer, (out, target, tile, scaling, spare))
                     top += rows
             source = Layout(height, width, width, 1, stride, channels * stride, frames, integers)
             address, frame_bytes, length, at = address_of(planes), 4 * channels * stride, buffer_length, stop

@@ -45,14 +45,15 @@ from augreg.core.jit import routine
 # `work` starts with these numbers for each axis, across and then down. An axis's table has a block for each vector
 # of outputs: where their windows start, their coverage, and their weights by tap, with zeros up to a multiple of 4.
 _TAPS, _TABLE, _BLOCK, _LOW, _HIGH, _FADES, _AXIS = range(7)
-_GROUPS, _LINES, _HEADER = 2 * _AXIS, 2 * _AXIS + 1, 32
+_GROUPS, _LINES, _LINE_STRIDE, _WHITE = range(2 * _AXIS, 2 * _AXIS + 4)
+_HEADER = 32  # floats, for those 64-bit numbers
 # A group is a vector of each window's start relative to the group's, or -1 for other lanes, and then these.
 _COLUMN, _START, _IS_FIRST, _GROUP = LANES, LANES + 1, LANES + 2, 2 * LANES
 _FAR = 2**30
 
 
 @routine
-def find_windows(source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
+def find_windows(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
     if tile.top or tile.frame:
         return 0
     row, cubic = array(parameters, opcodes.GEOMETRY), array(parameters, opcodes.CUBIC)[0]
@@ -100,25 +101,23 @@ def find_windows(source: Layout, tile: Tile, parameters: Parameters, work: Any) 
             numbers[end + _COLUMN], numbers[end + _START], numbers[end + _IS_FIRST] = column, first, is_first
             starts, is_first, end = where(members, _FAR, starts), False, end + _GROUP
         column -= LANES
-    header[_LINES] = end
-    return 0
+    header[_LOW] = min(header[_LOW], source.width - LANES)
+    header[_LINES], header[_LINE_STRIDE] = end, whole(header[_HIGH] - header[_LOW]) + 3 * LANES
+    needed = end + tile.channels * tile.rows * header[_LINE_STRIDE]
+    return needed if len(work) < needed else 0
 
 
 @routine
-def resize(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
+def filter_down(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
     """For a source that is at least a vector wide."""
     numbers, across = view(work, np.int32), view(work, np.int64)
     down, group, row_stride = across + _AXIS, group_of(image), source.row_stride
-    low, high, last = min(across[_LOW], source.width - LANES), across[_HIGH], source.width - LANES
-    line_stride = whole(high - low) + 3 * LANES
-    plane_stride = tile.rows * line_stride
-    if len(work) < across[_LINES] + tile.channels * plane_stride:
-        return across[_LINES] + tile.channels * plane_stride
-    lines = work + across[_LINES]
-    row = array(parameters, opcodes.GEOMETRY)
-    itemsize = address_of(image + 1) - address_of(image)
-    ahead = int(row[4] * tile.rows + math.copysign(down[_TAPS], row[4])) * row_stride * itemsize
-
+    low, high, last = across[_LOW], across[_HIGH], source.width - LANES
+    lines, line_stride, across[_WHITE] = work + across[_LINES], across[_LINE_STRIDE], white_of(image)
+    plane_stride, shrink = tile.rows * line_stride, array(parameters, opcodes.GEOMETRY)[4]
+    ahead = (
+        image + int(shrink * tile.rows + math.copysign(down[_TAPS], shrink)) * row_stride
+    )  # for the next tile
     for line in range(tile.rows):
         y = tile.top + line
         block = down[_TABLE] + y // LANES * down[_BLOCK] + y % LANES
@@ -138,12 +137,18 @@ def resize(image: Any, source: Layout, tile: Tile, parameters: Parameters, work:
                     at = top + tap * row_stride
                     a = multiply_add(load(image, at + left * group), weights[tap * LANES], a)
                     b = multiply_add(load(image, at + right * group), weights[tap * LANES], b)
-                    prefetch(address_of(image + (at + left * group)) + ahead, 0, work)
+                    prefetch(address_of(ahead + (at + left * group)), 0, work)
+                    prefetch(address_of(ahead + (at + right * group)), 0, work)
                 store_planes(lines, out + left, plane_stride, a)
                 store_planes(lines, out + right, plane_stride, b)
                 wanted += 2 * LANES
 
-    taps, scale = across[_TAPS], 1 / white_of(image)
+
+@routine
+def filter_across(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
+    numbers, across, row = view(work, np.int32), view(work, np.int64), array(parameters, opcodes.GEOMETRY)
+    down, lines, line_stride = across + _AXIS, work + across[_LINES], across[_LINE_STRIDE]
+    taps, scale, low = across[_TAPS], 1 / across[_WHITE], across[_LOW]
     for members in range(across[_GROUPS], across[_LINES], _GROUP):
         picks, column = load(numbers, members), numbers[members + _COLUMN]
         weights = work + (across[_TABLE] + column // LANES * across[_BLOCK] + 2 * LANES)
@@ -182,4 +187,3 @@ def resize(image: Any, source: Layout, tile: Tile, parameters: Parameters, work:
                 value = load(tile.values, at)
                 filled = with_fill(image, value, coverage, coverage, fill)
                 store(tile.values, at, where(count_up(LANES) < tile.width - column, filled, value))
-    return 0

@@ -31,7 +31,10 @@ _READERS = {
     filter_ops.convolution: filters.convolution,
 }
 _POINTS = {
-    color.normalize: points.normalize,  # first, as opcodes.NORMALIZE says
+    color.normalize: points.normalize,
+    noise_ops.gaussian_noise: noise.gaussian_noise,
+    noise_ops.speckle_noise: noise.speckle_noise,
+    noise_ops.poisson_noise: noise.poisson_noise,
     color.brightness: points.brightness,
     color.saturation: points.saturation,
     color.hue: points.hue,
@@ -41,9 +44,6 @@ _POINTS = {
     color.gamma: points.gamma,
     color.color_matrix: points.color_matrix,
     color.lookup_table: points.lookup_table,
-    noise_ops.gaussian_noise: noise.gaussian_noise,
-    noise_ops.speckle_noise: noise.speckle_noise,
-    noise_ops.poisson_noise: noise.poisson_noise,
     noise_ops.channel_gain: noise.channel_gain,
     noise_ops.salt_and_pepper: noise.salt_and_pepper,
     noise_ops.erase: noise.erase,
@@ -56,6 +56,7 @@ OPCODES = {
     for first, operations in ((opcodes.FIRST_FILTER, _READERS), (opcodes.FIRST_POINT, _POINTS))
     for number, operation in enumerate(operations)
 }
+assert (OPCODES[color.normalize], OPCODES[noise_ops.poisson_noise]) == (opcodes.NORMALIZE, opcodes.LAST_NOISE)
 _ROUTINES = {
     opcodes.LOCATE: coordinates.locate,
     opcodes.LOCATE_NEAREST: coordinates.locate_nearest,
@@ -63,7 +64,8 @@ _ROUTINES = {
     opcodes.WRITE: copying.write,
     opcodes.COPY: copying.copy,
     opcodes.PICK: copying.pick,
-    opcodes.RESIZE: resize.resize,
+    opcodes.RESIZE_DOWN: resize.filter_down,
+    opcodes.RESIZE_ACROSS: resize.filter_across,
     opcodes.BILINEAR: warp.bilinear,
     opcodes.BILINEAR_PAIRED: warp.bilinear_paired,
     opcodes.FILTERED: warp.filtered,
@@ -81,10 +83,14 @@ def address(slot: int) -> int:
     """Of the routine in this slot of ADDRESSES, which is compiled or loaded from disk if need be."""
     if not ADDRESSES[slot]:
         pixel_format, opcode = divmod(slot, opcodes.COUNT)
+        if opcode < opcodes.WRITE:
+            pixel_format = opcodes.PLANAR_FLOATS
+        elif (
+            opcode == opcodes.FILTERED_NARROW
+        ):  # it reads one value at a time, so one version serves all layouts
+            pixel_format -= pixel_format % opcodes.MOST_INTERLEAVED
         arguments: tuple[object, ...] = (TILE, PARAMETERS, FLOATS)
         if opcode < opcodes.FIRST_POINT:
-            arguments = (LAYOUT, *arguments)
-        if opcodes.WRITE <= opcode < opcodes.FIRST_POINT:
-            arguments = (opcodes.span_type(pixel_format), *arguments)
+            arguments = (opcodes.span_type(pixel_format), LAYOUT, *arguments)
         ADDRESSES[slot] = address_of_compiled(_ROUTINES[opcode], arguments)
     return int(ADDRESSES[slot])

@@ -22,7 +22,7 @@ from augreg.ops.batch import Batch, Stack
 from augreg.ops.stages import Effect, Mix, Sizes, Stage, Warp, all_equal
 
 _CACHE_VALUES = 250_000
-_ENCODINGS = {torch.float32: "float32", torch.bfloat16: "bfloat16", torch.float16: "float16"}
+_PLANAR_FORMATS = {getattr(torch, name): opcodes.format_of(name, 1) for name in opcodes.ENCODINGS}
 
 
 class NumbaBackend:
@@ -39,27 +39,32 @@ class NumbaBackend:
                 phases[-1].add(code.of_effect(stage) if stage.operation in routines.OPCODES else stage)
         for phase in phases:
             phase.close()
-        return Schedule(phases, any(isinstance(s, Warp) and s.interpolation == "bicubic" for s in stages))
+        return Schedule(
+            phases, channels, isinstance(stages[0], Warp) and stages[0].interpolation == "bicubic"
+        )
 
     warp_masks = staticmethod(masks.warp)
 
 
 class Schedule:
-    def __init__(self, phases: list[Phase], clamps: bool) -> None:
-        self.phases, self.clamps = phases, clamps
+    def __init__(self, phases: list[Phase], channels: int, clamps: bool) -> None:
+        *self.earlier, self.last = phases
+        self.channels, self.clamps = channels, clamps
 
     def run(self, batch: Batch, rows: slice, output: Output) -> Tensor:
-        if output.channels_last and batch.channels > opcodes.MOST_INTERLEAVED:
+        if output.channels_last and self.channels > opcodes.MOST_INTERLEAVED:
             planar = self.run(batch, rows, output._replace(channels_last=False, shared=False))
             return buffer_pool.empty(planar.shape, *output).copy_(planar)
         if len(batch.sizes) != rows.stop - rows.start:
             raise ValueError(
                 f"the plan is for {rows.stop - rows.start} samples, and the batch has {len(batch.sizes)}"
             )
-        from_integers, given = self.clamps and batch.holds_integers, batch.unpacked()
-        for phase in self.phases[:-1]:
-            given = Batch([phase.run(given, rows, None, from_integers)], batch.sizes, frames=batch.frames)
-        return self.phases[-1].run(given, rows, output, from_integers)
+        from_integers = self.clamps and batch.holds_integers
+        if batch.packing is not None:
+            batch = batch.unpacked()
+        for phase in self.earlier:
+            batch = Batch([phase.run(batch, rows, None, from_integers)], batch.sizes, frames=batch.frames)
+        return self.last.run(batch, rows, output, from_integers)
 
 
 def _intermediate(shape: tuple[int, ...]) -> Tensor:
@@ -75,7 +80,7 @@ class Phase:
         self.warp_sizes: list[Sizes] = []
         self._open: list[Instruction] = [] if mix is None else [code.of_mix(mix)]
         self._open_sizes: Sizes | None = None
-        self._shape: tuple[int, int, int] | None = None  # of every output image, if they are all alike
+        self._shapes: dict[tuple[int, int], tuple[int, ...]] = {}  # by count and frames
 
     def add(self, task: Instruction | Effect, sizes: Sizes | None = None) -> None:
         if isinstance(task, Effect):
@@ -97,54 +102,47 @@ class Phase:
     def close(self) -> None:
         self._end_code()
         self._most_values = shapes.most_values(self.warp_sizes[:-1], self.channels)
-        if self.warp_sizes and all_equal(self.warp_sizes[-1]):
-            self._shape = (self.channels, *self.warp_sizes[-1][0].tolist())
+        first, *others = self.tasks
+        self._only_code = first if isinstance(first, Code) and not others else None
+
+    def _shape(self, rows: slice, frames: int) -> tuple[int, ...]:
+        sizes = self.warp_sizes[-1] if self.warp_sizes else self.mix.sizes if self.mix else None
+        assert sizes is not None
+        shape = shapes.output_shape(sizes[rows], self.channels, frames)
+        if rows.start and all_equal(sizes):  # it is a plan of many batches, and they are all alike
+            self._shapes[rows.stop - rows.start, frames] = shape
+        return shape
 
     def run(self, batch: Batch, rows: slice, output: Output | None, from_integers: bool) -> Tensor:
         """With no `output`, the result is for the next phase."""
         count, frames, first = rows.stop - rows.start, batch.frames, batch.stacks[0]
-        if self._shape:
-            shape = (count * frames, *self._shape)
-            shapes.check_size(*shape)
-        else:
-            shape = (
-                shapes.output_shape(self.warp_sizes[-1][rows], self.channels, frames)
-                if self.warp_sizes
-                else first.shape
-            )
+        shape = self._shapes.get((count, frames)) or self._shape(rows, frames)
         if output is None:
             out, out_format = _intermediate(shape), opcodes.PLANAR_FLOATS
         else:
             out = buffer_pool.empty(shape, *output)
-            out_format = opcodes.format_of(
-                _ENCODINGS[output.dtype], self.channels if output.channels_last else 1
+            out_format = _PLANAR_FORMATS[output.dtype] + (self.channels - 1) * output.channels_last
+        threads = values = 1
+        if count > 1:
+            values, read = (
+                frames * max(math.prod(shape[1:]), self._most_values),
+                frames * math.prod(first.shape[1:]),
             )
-        threads, values = 1, frames * max(shape[1] * shape[2] * shape[3], self._most_values)
-        if count > 1:  # a strong shrink costs what it reads
-            threads = threads_for(count, max(values, frames * math.prod(first.shape[1:]) // 4))
+            threads = threads_for(count, max(values, read // 4))  # a strong shrink costs what it reads
+            values = max(values, read)
 
         if self.mix is None:
             table = sources.describe(batch)
         else:
             self._check_partners(rows)
             table = sources.describe_own(first, frames)
-        task = self.tasks[0]
-        if table is not None and len(self.tasks) == 1 and isinstance(task, Code):
+        if table is not None and self._only_code:
             indexes = code.NONE if batch.indexes is None else np.ascontiguousarray(batch.indexes, np.int64)
-            task.run(
-                table,
-                indexes,
-                rows,
-                frames,
-                from_integers and self.mix is not None,
-                out.data_ptr(),
-                out_format,
-                threads,
-            )
+            clamps = from_integers and self.mix is not None  # otherwise each stack's own type tells
+            self._only_code.run(table, indexes, rows, frames, clamps, out.data_ptr(), out_format, threads)
             return out
 
         # What is made on the way then stays in the cache, or at least small.
-        values = max(values, frames * math.prod(first.shape[1:]))
         most = max(min(max(_CACHE_VALUES // values, count // (16 * threads)), -(-count // threads)), 1)
         if not all(all_equal(sizes[rows]) for sizes in self.warp_sizes[:-1]):
             most = 1

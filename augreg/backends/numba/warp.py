@@ -15,12 +15,13 @@ from augreg.backends.numba.memory import (
     gather_run,
     load,
     per_channel,
+    prefetch,
     store,
     store_planes,
     white_of,
 )
 from augreg.backends.numba.records import Layout, Parameters, Tile, array, prefetch_output
-from augreg.backends.numba.spans import group_of, view
+from augreg.backends.numba.spans import address_of, group_of, view
 from augreg.backends.numba.vector import LANES, clamp, minimum, multiply_add, to_float, to_int
 from augreg.core.jit import inlined, routine
 
@@ -53,7 +54,14 @@ def _blend(image: Any, a: Any, b: Any, c: Any, d: Any, work: Any, at: int, strid
 @routine
 def bilinear(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
     """For a source of at least 2×2, where every place has four neighbors."""
-    indexes = _split(source, tile, work, group_of(image), source.row_stride)
+    indexes, row = (
+        _split(source, tile, work, group_of(image), source.row_stride),
+        array(parameters, opcodes.GEOMETRY),
+    )
+    # A rotated tile crosses many rows of the source, in an order that the processor does not foresee.
+    ahead = image + (
+        int(row[4] * 2 * tile.rows) * source.row_stride + int(row[1] * 2 * tile.rows) * group_of(image)
+    )
     for channel in range(0, tile.channels, group_of(image)):
         fill, first = (
             per_channel(array(parameters, opcodes.FILL), channel, image),
@@ -61,6 +69,8 @@ def bilinear(image: Any, source: Layout, tile: Tile, parameters: Parameters, wor
         )
         for at in range(0, tile.rows * tile.width, LANES):
             prefetch_output(tile, channel, at, image)
+            prefetch(address_of(ahead + (first + indexes[at])), 0, work)
+            prefetch(address_of(ahead + (first + indexes[at + LANES // 2])), 0, work)
             # Spare bytes lie after the upper pair and before the lower pair, so they are always inside the image.
             a, b = gather_run(image, indexes, at, first, 2, False)
             c, d = gather_run(image, indexes, at, first + source.row_stride, 2, True)
@@ -119,7 +129,7 @@ def _filtered(run: int, name: str) -> Any:
                 first_tap(u, reach_x, taps_x, source.width),
                 first_tap(v, reach_y, taps_y, source.height),
             )
-            store(indexes, 0, to_int(left) * group_of(image) + to_int(top) * source.row_stride)
+            store(indexes, 0, to_int(left) * source.column_stride + to_int(top) * source.row_stride)
             sums = weigh(left - u, taps_x, radius_x, cubic, across) * weigh(
                 top - v, taps_y, radius_y, cubic, down
             )
@@ -131,7 +141,9 @@ def _filtered(run: int, name: str) -> Any:
                 for j in range(taps_y):
                     for i in range(0, taps_x, run):
                         # Spare bytes lie toward the window's other runs, of which there is at least one.
-                        offset = channel * source.channel_stride + j * source.row_stride + i * group_of(image)
+                        offset = (
+                            channel * source.channel_stride + j * source.row_stride + i * source.column_stride
+                        )
                         pixels = gather_run(image, indexes, 0, offset, run, i + j > 0)
                         line = pixels[0] * load(across, i * LANES)
                         for k in range(1, run):

@@ -58,12 +58,13 @@ def test_images_between_protected_pages():
             [], [ar.Shift(9)], [ar.Rotate(180)], [ar.Resize((13, 11))], [ar.Resize((2, 3))],
             [ar.Rotate(180), ar.Scale((0.2, 0.4))], [ar.Tilt(80)], [ar.Elastic()],
         ]
-        pipelines = [ar.Pipeline(steps, border=border) for steps in geometries for border in ("constant", "edge")]
-        for shape in itertools.product((1, 2, 9), (1, 2, 3, 8, 16, 17), (1, 3, 4)):
+        options = [{}, {"border": "edge"}, {"interpolation": "bicubic"}, {"interpolation": "nearest"}]
+        pipelines = [ar.Pipeline(steps, **option) for steps in geometries for option in options]
+        for shape in itertools.product((1, 2, 9), (1, 2, 3, 4, 8, 16, 17), (1, 3)):
             size = np.prod(shape)
             for flat in (memory[page : page + size], memory[2 * page - size : 2 * page]):
                 for image in (flat.reshape(shape), torch.from_numpy(flat).view(shape[2], *shape[:2])):
-                    for pipeline in pipelines * 3:
+                    for pipeline in pipelines:
                         pipeline(image)
         print("survived", flush=True)
         memory[2 * page]

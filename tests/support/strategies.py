@@ -116,4 +116,10 @@ def cases(draw):
         "fill": draw(st.sampled_from([0, 0.3, tuple(np.linspace(0.9, 0.1, channels).tolist())])),
         "interpolation": draw(st.sampled_from(["bilinear", *INTERPOLATIONS])),
     }
-    return arguments, images, LAYOUTS[draw(st.sampled_from(list(LAYOUTS)))](images)
+    # The CPU's routines compile again for each interleaved format, so the rarer ones have a test of their own.
+    common = channels == 1 or (channels == 3 and dtype != "uint16")
+    return (
+        arguments,
+        images,
+        LAYOUTS[draw(st.sampled_from(list(LAYOUTS) if common else ["tensor", "fortran"]))](images),
+    )

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 import torchvision
 import transformers
+from bench.workloads import photo_paths
 from PIL import Image
 
 import augreg as ar
@@ -37,7 +38,7 @@ def _processor(name: str, backend: str) -> tuple[object, Callable[[Image.Image],
 @torch.no_grad()
 def preprocessing(photos: Path) -> None:
     """Compare evaluation with each source's own, on PHOTOS as they are, rotated, and cropped to odd sizes."""
-    wide = [Image.fromarray(ar.read_image(path, "RGB")) for path in sorted(photos.rglob("*.jpg"))]
+    wide = [Image.fromarray(ar.read_image(path, "RGB")) for path in photo_paths(photos)]
     tall = [image.transpose(Image.Transpose.ROTATE_90) for image in wide]
     odd = [
         image.crop((0, 0, image.width - 7 * n % 97, image.height - 11 * n % 89))

@@ -247,3 +247,16 @@ def test_triton_gives_the_cpus_batches_with_one_launch_and_one_table_a_run(folde
     here = list(ar.DataLoader(dataset, ar.Pipeline(steps, seed=0), **options))
     torch.testing.assert_close(there, here, atol=0.02 if kind == "decoded" else 1e-6, rtol=0)
     assert (counts.launches, counts.uploads) == (runs, runs)
+
+
+def test_a_segmentation_folder_takes_threads_too(tmp_path, counts):
+    for name, mode in (("images", "RGB"), ("masks", "L")):
+        (tmp_path / name).mkdir()
+        for image, n in PHOTOS[:4]:
+            Image.fromarray(image if mode == "RGB" else image[..., 0] // 64).save(
+                tmp_path / name / f"{n}.png"
+            )
+    dataset = ar.SegmentationFolder(tmp_path / "images", tmp_path / "masks")
+    before = multiprocessing.active_children()
+    assert_same(dataset, crops(targets=ar.Segmentation()), "cpu", plain=list(dataset), num_workers=2)
+    assert len(counts["bytes"]) == 1 and set(counts["children"]) <= set(before)

@@ -23,7 +23,7 @@ scores = {"corners": [], "ellipse": [], "polygons": []}
 for image, target in ar.CocoDataset(arguments.images, arguments.annotations, mode="L"):
     rows = [row for row, shape in enumerate(target["polygons"]) if isinstance(shape, list) and shape]
     size, shapes = np.array(image.shape[1::-1]), [target["polygons"][row] for row in rows]
-    canvas = size + 2 * size.max()  # with an even margin, so that the centers coincide
+    canvas = size + 2 * (size.max() // 2)  # with an even margin, so that the centers coincide
     rotated = [
         (np.hstack(shape).reshape(-1, 2) - size / 2) @ [[cos, -sin], [sin, cos]] + canvas / 2
         for shape in shapes

@@ -243,6 +243,9 @@ def test_tv_tensors_pil_images_and_rle_are_taken():
         assert result["masks"].dtype == torch.uint8 and result["masks"][0].tolist() == shape[:, ::-1].tolist()
     with pytest.raises(ValueError, match="format XYWH, and box_format is 'xyxy'"):
         ar.Pipeline([], targets=XYXY)(image, target)
+    with pytest.raises(ValueError, match="canvas is 12×16, and must be 12×8"):
+        ar.Pipeline([], targets=ar.Objects("xywh"))(image[..., :8], {"boxes": boxes, "labels": [3]})
+    assert ar.Pipeline([], targets=XYXY)(image, {"image_id": 5})[1]["boxes"].shape == (0, 4)
 
 
 @pytest.mark.parametrize(

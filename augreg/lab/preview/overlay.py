@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
+from scipy.ndimage import binary_erosion
 
 from augreg.lab.preview.text import font
 from augreg.targets import Keypoints, Objects, Segmentation, Target
@@ -45,7 +46,9 @@ class Overlay:
         assert isinstance(self._kind, Objects)
         labels, scale = target["labels"].tolist(), np.divide(tile.size, size[::-1])
         for mask, label in zip(target.get("masks", ()), labels, strict=False):
-            _tint(pixels, mask.numpy()[rows[:, None], columns] > 0, _color(label), 0.3)
+            shown = mask.numpy()[rows[:, None], columns] > 0
+            _tint(pixels, shown, _color(label), 0.25)
+            _tint(pixels, shown & ~binary_erosion(shown), _color(label), 1)
         tile = Image.fromarray(pixels.round().astype(np.uint8))
         draw, taken = ImageDraw.Draw(tile), list[Box]()
         boxes = target["boxes"].numpy() * np.tile(scale, 2)
@@ -57,23 +60,15 @@ class Overlay:
                 tile, self._kind.keypoints, target["keypoints"].numpy()[largest_first] * [*scale, 1], taken
             )
         for at in largest_first:
-            _write(
-                tile,
-                self._name(labels[at]),
-                [(boxes[at, 0] + 2, boxes[at, 1] + 1, "la")],
-                _color(labels[at]),
-                taken,
-            )
+            _write(tile, self._name(labels[at]), [(boxes[at, 0] + 2, boxes[at, 1] + 1, "la")], "white", taken)
         return tile
 
     def _draw_keypoints(
         self, tile: Image.Image, kind: Keypoints, points: np.ndarray, taken: list[Box]
     ) -> None:
         names, colors = kind.names or list(map(str, range(points.shape[1]))), [UNSIDED] * points.shape[1]
-        for pair in kind.pairs():
-            left, right = (
-                sorted(pair, key=lambda at: names[at].lower()) if kind.names else pair
-            )  # l sorts before r
+        for pair in kind.pairs():  # the names differ in an l or r, and l sorts first
+            left, right = sorted(pair, key=lambda at: names[at].lower()) if kind.names else pair
             colors[left], colors[right] = LEFT, RIGHT
         shown = [
             (x, y, at)
@@ -85,7 +80,8 @@ class Overlay:
         for x, y, at in shown:
             draw.ellipse((x - 3, y - 3, x + 2, y + 2), colors[at], "black")
             taken.append((x - 2, y - 2, x + 2, y + 2))
-        for x, y, at in shown:
+        # Only the largest object's are named, or a crowd would vanish under the names.
+        for x, y, at in shown[: next(filter(None, (points[..., 2] > 0).sum(1).tolist()), 0)]:
             _write(tile, names[at], [(x + 5, y, "lm"), (x - 5, y, "rm"), (x, y - 5, "mb")], colors[at], taken)
         for key, (color, meaning) in enumerate([(LEFT, "left"), (RIGHT, "right"), (UNSIDED, "no side")]):
             if any(colors[at] == color for _, _, at in shown):

@@ -42,7 +42,7 @@ def has(sample: Mapping[str, Any], key: str) -> bool:
 
 def read_boxes(samples: Sequence[Any], sizes: Sizes, box_format: str) -> Table:
     """A table with no labels yet."""
-    given = [_boxes(sample, row, box_format) for row, sample in enumerate(samples)]
+    given = [_boxes(sample, row, sizes, box_format) for row, sample in enumerate(samples)]
     counts = np.array(list(map(len, given)), np.int64)
     starts, rows = np.append(0, counts.cumsum()), np.arange(len(given)).repeat(counts)
     values = np.concatenate([np.zeros((0, 4)), *given], dtype=np.float64)
@@ -169,7 +169,9 @@ def with_keypoints(table: Table, sizes: Sizes, kind: Keypoints, in_fractions: bo
     return table._replace(keypoints=points)
 
 
-def _boxes(sample: Any, row: int, box_format: str) -> Floats:
+def _boxes(sample: Any, row: int, sizes: Sizes, box_format: str) -> Floats:
+    if isinstance(sample, Mapping) and set(sample) <= {"image_id"}:  # torchvision's form of an empty image
+        return np.zeros((0, 4))
     if not isinstance(sample, Mapping) or "boxes" not in sample:
         found = f"has only {show(list(sample))}" if isinstance(sample, Mapping) else f"is {show(sample)}"
         raise BadSample(row, f"its target must be a dict with 'boxes' and 'labels', and {found}")
@@ -177,6 +179,8 @@ def _boxes(sample: Any, row: int, box_format: str) -> Floats:
     stated = getattr(getattr(given, "format", None), "name", None)  # torchvision's BoundingBoxes
     if stated is not None and stated.lower() != box_format:
         raise BadSample(row, f"its BoundingBoxes have the format {stated}, and box_format is {box_format!r}")
+    if stated is not None:
+        check_size(tuple(given.canvas_size), row, sizes, "BoundingBoxes' canvas")
     boxes = numbers(() if given is None else given, row, "boxes")
     if boxes.size and (boxes.ndim > 2 or boxes.shape[-1:] != (4,)):
         raise BadSample(row, f"its boxes have the shape {boxes.shape}, and must be (objects, 4)")

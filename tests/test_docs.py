@@ -16,6 +16,7 @@ from torch import nn
 import augreg as ar
 from augreg.cli import main
 from augreg.guard import glyphs
+from augreg.lab.training import features, pretrained
 from tests.support.forks import in_a_fork
 from tests.support.pretrained import without_weights
 
@@ -77,6 +78,8 @@ def test_snippets_run(page, tmp_path, monkeypatch):
         run_snippets(page)
     if page.name == "guide.md":
         follow_the_commands(page)
+        pretrained.original.cache_clear()  # these hold the tiny model under a real one's name
+        features._backbone.cache_clear()
         module.train.set_epoch(module.epoch)
         assert any(torch.equal(image, module.pixels[0]) for images, _ in module.train for image in images)
 

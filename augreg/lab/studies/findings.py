@@ -57,12 +57,14 @@ def _networks(results: Record) -> Iterator[str]:
 
 
 def _verdicts(results: Record) -> Iterator[str]:
-    """Arms with the same verdicts share a sentence."""
+    """Arms with the same verdicts share a sentence. Gains come first, then harms."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for name, arm in results["arms"].items():
         if arm["effects"] and arm["effect"]["verdict"] != ONE_SEED:
             groups.setdefault(tuple(one["verdict"] for one in arm["effects"].values()), []).append(name)
-    for verdicts, names in sorted(groups.items(), key=lambda group: set(group[0]) == {UNCLEAR}):
+    for verdicts, names in sorted(
+        groups.items(), key=lambda group: (BETTER not in group[0], WORSE not in group[0])
+    ):
         claims = [
             f"clearly {kind} on {_joined(measures)}"
             for kind in (BETTER, WORSE)

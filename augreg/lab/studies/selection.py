@@ -21,7 +21,9 @@ from augreg.steps.base import Step
 BY_ERROR, BY_SCALED_LOSS = ("val_error", "val_loss"), ("val_scaled_loss", "val_error")
 
 _HELPED = 0.16  # the tail beyond one standard error
-_FAVORED = 0.05
+_FAVORED = (
+    0.2  # for all arms together. A choice between near equals costs little, so it needs less than a verdict
+)
 _SUFFERS = 0.1  # lenient, since it only ever rules a flip out
 
 

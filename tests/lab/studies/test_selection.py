@@ -34,7 +34,7 @@ def winner(outcomes):
 def test_the_baseline_wins_among_equal_arms_and_loses_to_a_better_one():
     random = np.random.default_rng(0)
     studies = [{name: outcome(guesses(random, 0.3)) for name in ("none", *"abcde")} for _ in range(40)]
-    assert np.mean([winner(arms) == "none" for arms in studies]) >= 0.95
+    assert np.mean([winner(arms) == "none" for arms in studies]) >= 0.85
     assert {winner(arms | {"good": outcome(guesses(random, 0.15))}) for arms in studies} == {"good"}
 
 

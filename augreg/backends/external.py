@@ -33,7 +33,7 @@ def run(before: Sequence[Stage], external: External, batch: Batch) -> Batch:
     results = []
     for n, sample in enumerate(samples):
         images = list(sample.transpose(0, 2, 3, 1))
-        if external.on[n]:  # the frames of a clip get one seed, and so the same draws
+        if external.function and external.on[n]:  # the frames of a clip get one seed, and so the same draws
             images = [
                 external.function(_native(one), int(external.seeds[n]), bool(external.guarded[n]))
                 for one in images

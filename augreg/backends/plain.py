@@ -56,7 +56,10 @@ def apply_effect(effect: Effect, images: torch.Tensor, frames: int = 1) -> None:
         if not len(rows[0]):
             return
         effect = effect.take(rows[0])
-    arrays = [*(np.atleast_1d(value).astype(np.float32) for value in effect.parameters.values()), *rows]
+    arrays: list[NDArray[Any]] = [
+        *(np.atleast_1d(value).astype(np.float32) for value in effect.parameters.values()),
+        *rows,
+    ]
     tensors = [*map(torch.from_numpy, arrays)] if images.is_cpu else upload_all(arrays, images.device)
     chosen = tensors.pop() if rows else None
     given = samples if chosen is None else samples[chosen]

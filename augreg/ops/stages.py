@@ -105,7 +105,7 @@ class Mix(NamedTuple):
 class External(NamedTuple):
     """Another library's function of (image, seed, guarded), which runs on the host, one image at a time."""
 
-    function: Callable[[NDArray[Any], int, bool], NDArray[Any]]
+    function: Callable[[NDArray[Any], int, bool], NDArray[Any]] | None  # None if no sample is on
     on: Bools
     seeds: Ints
     guarded: Bools

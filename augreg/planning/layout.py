@@ -126,20 +126,20 @@ class MixLayout(StageLayout):
                     offsets, amounts = np.zeros(count, np.int64), np.zeros(count, np.float32)
                     layers.append(Mix(offsets, amounts, np.zeros((count, 4), np.int64), sizes))
                 here = depth[rows] == level
-                for target, values in zip(layers[level][:3], mix[:3], strict=True):
-                    target[rows[here]] = values[own[here]]
+                for name in ("offsets", "amounts", "boxes"):
+                    getattr(layers[level], name)[rows[here]] = getattr(mix, name)[own[here]]
         yield from layers
 
 
 class ExternalLayout(StageLayout):
     def build(self, filled: Filled) -> Iterator[Stage]:
         drawn, count = self.drawn(filled), len(filled.samples.keys)
-        rows, external = (drawn[0][0].request.rows, drawn[0][1]) if drawn else (None, (None, False, 0, False))
-        on, seeds, guarded = (
-            _scattered(count, [(rows, values)], dtype)
-            for values, dtype in zip(external[1:], (bool, np.int64, bool), strict=True)
-        )
-        yield External(external[0], on, seeds, guarded)
+        on, seeds, guarded = np.zeros(count, bool), np.zeros(count, np.int64), np.zeros(count, bool)
+        for one, external in drawn:
+            rows = slice(None) if one.request.rows is None else one.request.rows
+            on[rows], seeds[rows], guarded[rows] = external.on, external.seeds, external.guarded
+        # Even if no sample drew it, it cuts the plan, and hands the images on as they are.
+        yield External(drawn[0][1].function if drawn else None, on, seeds, guarded)
 
 
 def lay_out(slots: Sequence[Slot], sampling: Sampling) -> list[list[StageLayout]]:

@@ -20,7 +20,8 @@ _HAVE_FLOAT64 = ("cpu", "cuda")
 _UNINDEXABLE = (torch.uint16, torch.uint32, torch.uint64)
 
 
-def pixel_grid(height: int, width: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+def pixel_grid(size: Sequence[int], dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    height, width = size
     x, y = (torch.arange(length, dtype=dtype, device=device) for length in (width, height))
     return x, y[:, None]
 
@@ -38,7 +39,7 @@ def source_points(row: Tensor, waves: Tensor, x: Tensor, y: Tensor) -> tuple[Ten
 def source_pixels(warps: Sequence[LoweredWarp], sizes: Sizes, device: torch.device) -> tuple[Tensor, Tensor]:
     """For each (N, H, W) output pixel: its index in a flattened source of `sizes`, and whether it is not fill."""
     there = device if device.type in _HAVE_FLOAT64 else torch.device("cpu")
-    x, y = pixel_grid(*warps[-1].sizes[0].tolist(), torch.float64, there)
+    x, y = pixel_grid(warps[-1].sizes[0].tolist(), torch.float64, there)
     inside = torch.ones((), dtype=torch.bool, device=there)
     for warp, source in zip(warps[::-1], [sizes, *(warp.sizes for warp in warps[:-1])][::-1], strict=True):
         geometry, waves, lengths = upload_all([warp.geometry, warp.waves, source.astype(np.float64)], there)

@@ -55,7 +55,7 @@ def render(warp: LoweredWarp, images: Tensor, out: Tensor, integers: bool) -> No
 
 
 def _grid(out: Tensor) -> tuple[Tensor, Tensor]:
-    return nearest.pixel_grid(*out.shape[3:], torch.float32, out.device)
+    return nearest.pixel_grid(out.shape[3:], torch.float32, out.device)
 
 
 def _read(flat: Tensor, index: Tensor) -> Tensor:

@@ -80,9 +80,12 @@ class Code:
 
     def run(
         self, sources: Ints, indexes: Ints, rows: slice, frames: int, from_integers: bool,
-        out_address: int, out_format: int, threads: int = 1,
+        out_address: int, out_format: int, threads: int = 1, owners: object = None,
     ) -> None:  # fmt: skip
-        """Each thread makes one call of the kernel, which takes the next sample whenever it is free."""
+        """Each thread makes one call of the kernel, which takes the next sample whenever it is free.
+
+        Each also holds the `owners` of the memory, because Ctrl-C can make the caller leave before they have ended.
+        """
         before = (self.code, self.values, sources, indexes, routines.ADDRESSES)
         after = (
             rows.stop - rows.start,
@@ -97,7 +100,7 @@ class Code:
             _render(before, NONE, 0, after)
         else:
             counter = np.zeros(1, np.int64)
-            parallel_for(lambda _: _render(before, counter, -1, after), range(threads), threads)
+            parallel_for(lambda _: _render(before, counter, -1, after), [owners] * threads, threads)
 
 
 def _render(before: tuple[Any, ...], counter: Ints, n: int, after: tuple[Any, ...]) -> None:

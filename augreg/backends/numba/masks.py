@@ -55,23 +55,14 @@ def warp(
     lookups = np.zeros((len(sizes), 0), np.int64) if tables is None else np.array(tables, np.int64, order="C")
     if len(lookups) != len(sizes):
         raise ValueError(f"the plan is for {len(sizes)} samples, and there are tables for {len(lookups)}")
-    locator, like = routines.address(opcodes.LOCATE_NEAREST), np.zeros(0, arrays[0].dtype)
+    locator = routines.address(opcodes.LOCATE_NEAREST)
     threads = threads_for(len(sizes), out.numel() // len(sizes))
 
     def work(first: int) -> None:
         scratch = buffer_pool.aligned(8 * (max(TILE_PIXELS, width) + 2 * LANES)).view(np.float32)
+        like, result = np.zeros(0, arrays[0].dtype), out.numpy()
         _warp(
-            locator,
-            places[2:],
-            values,
-            samples,
-            like,
-            lookups,
-            int(ignore),
-            scratch,
-            first,
-            threads,
-            out.numpy(),
+            locator, places[2:], values, samples, like, lookups, int(ignore), scratch, first, threads, result
         )
 
     parallel_for(work, range(threads), threads)

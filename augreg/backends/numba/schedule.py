@@ -139,7 +139,8 @@ class Phase:
         if table is not None and self._only_code:
             indexes = code.NONE if batch.indexes is None else np.ascontiguousarray(batch.indexes, np.int64)
             clamps = from_integers and self.mix is not None  # otherwise each stack's own type tells
-            self._only_code.run(table, indexes, rows, frames, clamps, out.data_ptr(), out_format, threads)
+            address, owners = out.data_ptr(), (batch, out)
+            self._only_code.run(table, indexes, rows, frames, clamps, address, out_format, threads, owners)
             return out
 
         # What is made on the way then stays in the cache, or at least small.

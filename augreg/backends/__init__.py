@@ -65,7 +65,8 @@ def choose(name: str | None, device: pytorch.device | None) -> Backend:
 
 def render(backend: Backend, plan: Plan, batch: Batch, output: Output) -> pytorch.Tensor:
     """All slices of a plan share one lowering."""
-    drawn, key = plan.drawn, (backend, batch.channels)
+    drawn, channels = plan.drawn, batch.channels
+    key = (id(backend), channels)  # each back end is one object for good
     if (lowered := drawn.lowered.get(key)) is None:
-        lowered = drawn.lowered[key] = backend.lower(drawn.stages, len(drawn.sizes), key[1])
+        lowered = drawn.lowered[key] = backend.lower(drawn.stages, len(drawn.sizes), channels)
     return lowered.run(batch, plan.rows, output)

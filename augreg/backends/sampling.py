@@ -58,7 +58,7 @@ class LoweredWarp(NamedTuple):
 
 
 def lower_warp(warp: Warp, clamp: Bools | bool = False) -> LoweredWarp:
-    dtype = np.float64 if warp.interpolation == "nearest" else np.float32
+    dtype: type[np.floating] = np.float64 if warp.interpolation == "nearest" else np.float32
     geometry, waves = (array.astype(dtype, copy=False) for array in invert(warp, clamp))
     return LoweredWarp(geometry, waves, warp.sizes, np.array(warp.fill, np.float32), warp.interpolation)
 

@@ -23,7 +23,8 @@ _STORED_AS = {torch.float32: np.float32, torch.float16: np.float16, torch.bfloat
 _STORED_AS |= {torch.int64: np.int64, torch.uint8: np.uint8}
 
 Block = NDArray[np.uint8]
-_lent: collections.deque[tuple[Block, Callable[[], object]]] = collections.deque(maxlen=24)
+Loan = tuple[Block, Callable[[], object]]  # with a weak reference to its user
+_lent: collections.deque[Loan] = collections.deque(maxlen=24)
 
 
 def aligned(size: int, allocate: Callable[..., Block] = np.empty) -> Block:
@@ -37,7 +38,7 @@ def _take(size: int) -> Block:
 
     Each step on the deque is atomic, so no two threads get the same block.
     """
-    others = []
+    others: list[Loan] = []
     with contextlib.suppress(IndexError):
         while True:
             block, user = entry = _lent.pop()
@@ -61,9 +62,8 @@ def empty(
         return torch.empty(shape, dtype=dtype, device="cpu")
     order = (shape[0], *shape[2:], shape[1]) if channels_last else shape
     if shared:  # as torch's own collate does, so that a worker need not copy the batch to hand it over
-        result = torch.empty(0, dtype=dtype, device="cpu").set_(
-            torch.UntypedStorage._new_shared(size), 0, order
-        )
+        storage = torch.UntypedStorage._new_shared(size)
+        result = torch.empty(0, dtype=dtype, device="cpu").set_(storage).view(order)
         return result.permute(0, 3, 1, 2) if channels_last else result
     block = _take(size)
     array = np.ndarray(order, _STORED_AS[dtype], block)

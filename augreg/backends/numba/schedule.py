@@ -173,7 +173,8 @@ class Phase:
         if isinstance(tasks[-1], Effect) and out_format != opcodes.PLANAR_FLOATS:
             tasks = [*tasks, Code([code.UNMIXED], None, self.channels)]
         last = [task for task in tasks if isinstance(task, Code)][-1]
-        images, is_own = stack if self.mix else sources.readable(stack), self.mix is not None
+        is_own = self.mix is not None
+        images: Stack = stack if is_own else sources.readable(stack)
         for task in tasks:
             if isinstance(task, Effect):
                 plain.apply_effect(task.take(rows), images, frames)

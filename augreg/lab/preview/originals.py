@@ -75,8 +75,8 @@ class Originals:
     def _readable(self, first: list[int], seed: int) -> Iterator[Original]:
         shuffled = np.random.default_rng(seed).permutation(len(self.labels))
         groups: dict[int, list[int]] = {label: [] for label in first}
-        for index, label in zip(shuffled.tolist(), self.labels[shuffled].tolist(), strict=True):
-            groups.setdefault(label, []).append(index)
+        for index, own in zip(shuffled.tolist(), self.labels[shuffled].tolist(), strict=True):
+            groups.setdefault(own, []).append(index)
         for index in itertools.chain.from_iterable(itertools.zip_longest(*groups.values())):
             if index is None:
                 continue

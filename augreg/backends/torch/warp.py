@@ -102,7 +102,7 @@ def _taps(
 def _separable(
     warp: LoweredWarp, row: Tensor, images: Tensor, height: int, width: int
 ) -> tuple[Tensor, Tensor]:
-    x, y = nearest.pixel_grid(height, width, torch.float32, images.device)
+    x, y = nearest.pixel_grid((height, width), torch.float32, images.device)
     coverages = []
     for axis, u, radius in (
         (3, y * row[4] + row[5], sampling.RADIUS_Y),

@@ -135,7 +135,7 @@ def offline(*_, **__):
 @pytest.mark.parametrize(
     ("name", "fault", "advice"),
     [
-        ("test_resnet", lambda patch: patch.setitem(sys.modules, "timm", None), "pip install 'augreg[timm]'"),
+        ("test_resnet", lambda patch: patch.setitem(sys.modules, "timm", None), "pip install timm"),
         ("resnet81", lambda patch: None, "no pretrained model 'resnet81'"),
         (
             "resnet18.a1_in1k",

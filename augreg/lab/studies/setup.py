@@ -94,8 +94,9 @@ def set_up(
     new_model = factory and _without_arguments(factory, len(splits.classes))
     if new_model:
         with devices.seeded(0, chosen.device):
-            if hasattr(sample := new_model(), "pretrained_cfg"):  # a timm model knows its preprocessing
-                configs = [with_preprocessing_of(sample, run) for run in configs]
+            sample = _fresh(new_model)
+        if hasattr(sample, "pretrained_cfg"):  # a timm model knows its preprocessing
+            configs = [with_preprocessing_of(sample, run) for run in configs]
     scratch = not (new_model or any(run.model.pretrained for run in configs))
     cautions = [
         "These are large photos, and the verdicts are for a small network trained from scratch on shrunken "
@@ -147,6 +148,19 @@ def _without_arguments(factory: Callable[..., nn.Module], classes: int) -> Facto
     except TypeError:
         return _WithClasses(factory, classes)
     return factory
+
+
+def _fresh(factory: Factory) -> nn.Module:
+    """A model from a factory that has proved not to hand out the same weights twice."""
+    first, second = factory(), factory()
+    if isinstance(first, nn.Module) and isinstance(second, nn.Module):
+        trained = {id(tensor) for tensor in first.parameters() if tensor.requires_grad}
+        if any(id(tensor) in trained for tensor in second.parameters()):
+            raise ValueError(
+                "the model factory returns the same weights each time, so each run would go on from the last. "
+                "Make a new model in it, or pass lambda: copy.deepcopy(model)"
+            )
+    return first
 
 
 def _first_length(run: RunConfig, images: int) -> int:

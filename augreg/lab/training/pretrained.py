@@ -73,7 +73,7 @@ def _timm(name: str) -> ModuleType:
         import timm
     except ImportError as error:
         raise ImportError(
-            f"the model {PREFIX}{name} needs timm. Install it with: pip install 'augreg[timm]'"
+            f"the model {PREFIX}{name} needs timm. Install it with: pip install timm"
         ) from error
     return timm
 

@@ -42,7 +42,8 @@ def check_keys(mapping: dict[str, Any], allowed: Iterable[str], what: str) -> No
 
 
 def check_classifies_images(spec: PipelineSpec) -> None:
-    if key := "clips" if spec.clips else getattr(spec, "targets", None) is not None and "targets":
+    if spec.clips or spec.targets is not None:
+        key = "clips" if spec.clips else "targets"
         raise ValueError(
             f"the commands work on classifiers of single images, so the pipeline can't have {key}"
         )

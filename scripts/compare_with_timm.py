@@ -1,8 +1,9 @@
 """Check `presets.for_model` with real weights, which it downloads. docs/pretrained.md quotes the results."""
 
+import itertools
 import random
 import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import click
@@ -96,7 +97,29 @@ def _through_timm(data: Path, model: torch.nn.Module, seed: int) -> tuple[Batche
     )
 
 
-LOADERS = {"timm": _through_timm, "augreg": _through_augreg}
+class _MixedByTimm:
+    def __init__(self, loader: ar.DataLoader, classes: int) -> None:
+        self.loader, self.mix = loader, timm.data.Mixup(0.8, 1.0, label_smoothing=0.1, num_classes=classes)
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        return itertools.starmap(self.mix, self.loader)
+
+
+def _through_augreg_and_timms_mixup(data: Path, model: torch.nn.Module, seed: int) -> tuple[Batches, Batches]:
+    """augreg takes the place of timm's transform only, so that the two ways of mixing can be told apart."""
+    train, test = _through_augreg(data, model, seed)
+    train.pipeline = train.pipeline.changed(steps=train.pipeline.steps[:-2])
+    return _MixedByTimm(train, len(train.pipeline.classes)), test
+
+
+LOADERS = {
+    "timm": _through_timm,
+    "augreg": _through_augreg,
+    "augreg+timm.Mixup": _through_augreg_and_timms_mixup,
+}
 
 
 def _test_error(model: torch.nn.Module, train: Batches, test: Batches, epochs: int) -> float:

@@ -70,7 +70,7 @@ class Preprocess(nn.Module):
         x = x if self.clips else x[:, None]
         for operation, details in _stages(self, channels, height, width):
             if operation is None:
-                x = self._warp(x, *details, integers=integers)
+                x = self._warp(x, integers, *details)
                 continue
             arrays, parameters = self.operations[operation].arrays, {}
             for name, value in details:
@@ -86,11 +86,11 @@ class Preprocess(nn.Module):
     def _warp(
         self,
         x: Tensor,
+        integers: bool,
         transposes: bool,
         down: Axis | None,
         across: Axis | None,
         clamps: bool,
-        integers: bool,
     ) -> Tensor:
         """Sums of taps, not matrix products, which autocast or TF32 would round."""
         x, coverage = x.transpose(3, 4) if transposes else x, None

@@ -17,7 +17,8 @@ from augreg.steps.geometry import Rotate, Shear, Shift
 
 
 def _each_factor(factor: Range) -> list[Step]:
-    return [ColorJitter(**{name: factor}) for name in ("brightness", "contrast", "saturation", "sharpness")]
+    names = ("brightness", "contrast", "saturation", "sharpness")
+    return [ColorJitter(**dict[str, Any]({name: factor})) for name in names]
 
 
 class Policy(Step):

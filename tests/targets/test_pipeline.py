@@ -275,7 +275,7 @@ def test_pairs_are_found_in_names(pair):
 
 
 @dataclass(frozen=True)
-class Transpose(ar.GeometricStep):
+class SwapAxes(ar.GeometricStep):
     def draw(self, rng, size):
         return np.array([[0, 1], [1, 0]])
 
@@ -284,7 +284,7 @@ class Transpose(ar.GeometricStep):
     ("steps", "targets", "options", "message"),
     [
         ([FLIP], ar.Keypoints(), {}, r"Flip can mirror.*swap=\[\]"),
-        ([ar.OneOf([Transpose()])], ar.Keypoints(["a", "b"]), {}, "Transpose can mirror"),
+        ([ar.OneOf([SwapAxes()])], ar.Keypoints(["a", "b"]), {}, "SwapAxes can mirror"),
         ([ar.Orient("hflip")], ar.Objects("xyxy", keypoints=["a"]), {}, "Orient can mirror"),
         ([FLIP], ar.Keypoints(["l_ear", "r_ear", "left_eye"]), {}, "'left_eye' has no partner"),
         ([], XYXY, {"border": "reflect"}, "reflect"),

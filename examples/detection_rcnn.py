@@ -58,7 +58,10 @@ def tiny(detector, classes, **heads):
         "rpn_post_nms_top_n_test": 4,
     }
     anchors = AnchorGenerator([(16, 32)], [(1.0,)])
-    heads |= {"box_head": TwoMLPHead(WIDTH * 7 * 7, WIDTH), "box_predictor": FastRCNNPredictor(WIDTH, classes)}
+    heads |= {
+        "box_head": TwoMLPHead(WIDTH * 7 * 7, WIDTH),
+        "box_predictor": FastRCNNPredictor(WIDTH, classes),
+    }
     return detector(backbone, rpn_anchor_generator=anchors, box_score_thresh=0, **options, **heads)
 
 

@@ -85,7 +85,11 @@ def for_model(
         steps = [crop, Flip(), *chosen.before_normalize, *normalize, *chosen.after_normalize]
         if fill is None and chosen.fills_with_mean and own.normalize:
             fill = mean_color(own.normalize)
-    defaults: dict[str, Any] = {"interpolation": own.interpolation, "eval_steps": geometry + normalize, "fill": fill or 0.0}
+    defaults: dict[str, Any] = {
+        "interpolation": own.interpolation,
+        "eval_steps": geometry + normalize,
+        "fill": fill or 0.0,
+    }
     return Pipeline(steps, classes=classes, **defaults | options)
 
 

@@ -101,7 +101,12 @@ def test_a_copy_is_asynchronous_only_from_fresh_pinned_memory(monkeypatch, devic
 
     monkeypatch.setattr(torch, "empty", allocate)
     monkeypatch.setattr(torch.Tensor, "to", lambda self, _, non_blocking: copies.append(non_blocking) or self)
-    arrays = [np.arange(3, dtype=np.uint8), np.eye(3)[::-1], np.zeros((2, 0), np.float32), np.arange(4, dtype=">u2")]
+    arrays = [
+        np.arange(3, dtype=np.uint8),
+        np.eye(3)[::-1],
+        np.zeros((2, 0), np.float32),
+        np.arange(4, dtype=">u2"),
+    ]
     for _ in range(2):
         assert [one.tolist() for one in plain.upload_all(arrays, torch.device(device))] == [
             a.tolist() for a in arrays

@@ -103,7 +103,9 @@ class FeatureFeed:
             lone = steps[random[0]]
             if not isinstance(lone, LabelNoise) and getattr(lone, "p", 1) < 1:
                 p, steps[random[0]] = lone.p, replace(lone, p=1)  # type: ignore[attr-defined, type-var]
-        return cls(Request(run.model.name, replace(run.pipeline, steps=tuple(steps)), views), p, smoothing, classes)
+        return cls(
+            Request(run.model.name, replace(run.pipeline, steps=tuple(steps)), views), p, smoothing, classes
+        )
 
     def batches(self, dataset: FeatureSet, batch_size: int, seed: int, device: torch.device) -> Batches:
         views = [dataset.plain] if dataset.augmented is None else [dataset.plain, dataset.augmented]

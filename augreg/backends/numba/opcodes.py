@@ -4,7 +4,8 @@ from augreg.backends.numba.spans import Span
 
 # A warp's instruction stands for the readers that suit each sample. Those before WRITE never look at the image.
 WARP, LOCATE, LOCATE_NEAREST, FIND_WINDOWS, RESIZE_ACROSS = range(5)
-WRITE, COPY, PICK, RESIZE_DOWN, BILINEAR, BILINEAR_PAIRED, FILTERED, FILTERED_NARROW, MIX = range(5, 14)
+WRITE, COPY, PICK, RESIZE_DOWN, BILINEAR, BILINEAR_PAIRED, BICUBIC = range(5, 12)
+FILTERED, FILTERED_NARROW, MIX = range(12, 15)
 FIRST_FILTER, FIRST_POINT, COUNT = 16, 32, 64
 NORMALIZE, LAST_NOISE = FIRST_POINT, FIRST_POINT + 3
 

@@ -55,6 +55,8 @@ def _choose(
         # Pairing a source much larger than the output would cost more than it saves.
         paired = can_pair and height * width <= 4 * size[0] * size[1]
         return opcodes.LOCATE, opcodes.BILINEAR_PAIRED if paired else opcodes.BILINEAR, _NONE
+    if path == sampling.INTERPOLATED and cubic != 0 and height >= 4 and width >= 4:
+        return opcodes.LOCATE, opcodes.BICUBIC, _NONE
     taps = math.ceil(2 * (1 + cubic) * np.float32(row[sampling.RADIUS_X]))
     fits = height > 1 and (taps + 3) & -4 <= width
     return opcodes.LOCATE, opcodes.FILTERED if fits else opcodes.FILTERED_NARROW, _NONE

@@ -68,6 +68,7 @@ _ROUTINES = {
     opcodes.RESIZE_ACROSS: resize.filter_across,
     opcodes.BILINEAR: warp.bilinear,
     opcodes.BILINEAR_PAIRED: warp.bilinear_paired,
+    opcodes.BICUBIC: warp.bicubic,
     opcodes.FILTERED: warp.filtered,
     opcodes.FILTERED_NARROW: warp.filtered_narrow,
     opcodes.MIX: copying.mix,

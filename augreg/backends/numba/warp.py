@@ -22,7 +22,18 @@ from augreg.backends.numba.memory import (
 )
 from augreg.backends.numba.records import Layout, Parameters, Tile, array, prefetch_output
 from augreg.backends.numba.spans import address_of, group_of, view
-from augreg.backends.numba.vector import LANES, clamp, minimum, multiply_add, to_float, to_int
+from augreg.backends.numba.vector import (
+    LANES,
+    absolute,
+    clamp,
+    maximum,
+    minimum,
+    most,
+    multiply_add,
+    to_float,
+    to_int,
+    where,
+)
 from augreg.core.jit import inlined, routine
 
 
@@ -44,6 +55,13 @@ def _split(source: Layout, tile: Tile, work: Any, column_stride: int, row_stride
 
 
 @inlined
+def _two_tiles_ahead(image: Any, source: Layout, tile: Tile, row: Any) -> Any:
+    """A rotated tile crosses many rows of the source, in an order that the processor does not foresee."""
+    down, across = int(row[4] * 2 * tile.rows), int(row[1] * 2 * tile.rows)
+    return image + (down * source.row_stride + across * group_of(image))
+
+
+@inlined
 def _blend(image: Any, a: Any, b: Any, c: Any, d: Any, work: Any, at: int, stride: int, fill: Any) -> Any:
     across, down, coverage = load(work, at), load(work, stride + at), load(work, 2 * stride + at)
     upper, lower = multiply_add(b - a, across, a), multiply_add(d - c, across, c)
@@ -58,10 +76,7 @@ def bilinear(image: Any, source: Layout, tile: Tile, parameters: Parameters, wor
         _split(source, tile, work, group_of(image), source.row_stride),
         array(parameters, opcodes.GEOMETRY),
     )
-    # A rotated tile crosses many rows of the source, in an order that the processor does not foresee.
-    ahead = image + (
-        int(row[4] * 2 * tile.rows) * source.row_stride + int(row[1] * 2 * tile.rows) * group_of(image)
-    )
+    ahead = _two_tiles_ahead(image, source, tile, row)
     for channel in range(0, tile.channels, group_of(image)):
         fill, first = (
             per_channel(array(parameters, opcodes.FILL), channel, image),
@@ -101,6 +116,77 @@ def bilinear_paired(image: Any, source: Layout, tile: Tile, parameters: Paramete
                 channel * tile.stride + at,
                 _blend(image, a, b, c, d, work, at, tile.capacity, fill),
             )
+    return 0
+
+
+@inlined
+def _cubic_weights(t: Any) -> tuple[Any, Any, Any, Any]:
+    """Of four taps, for a place that is `t` past the second. They sum to 1."""
+    both = 0.5 * (t * t - t)
+    last = both * t
+    first = both - last
+    third = t + (first - 2 * last)
+    return first, (1 - both) - third, third, last
+
+
+@inlined
+def _edge_weights(distance: Any, work: Any) -> tuple[Any, Any, Any, Any]:
+    """The same where the window has been moved to stay inside the source, `distance` before the place."""
+    scale = 1 / weigh(0 - distance, 4, np.float32(1), 1.0, work)
+    return (
+        load(work, 0) * scale,
+        load(work, LANES) * scale,
+        load(work, 2 * LANES) * scale,
+        load(work, 3 * LANES) * scale,
+    )
+
+
+@inlined
+def _weighted(values: Any, weights: Any) -> Any:
+    near = multiply_add(values[1], weights[1], values[0] * weights[0])
+    return multiply_add(values[3], weights[3], multiply_add(values[2], weights[2], near))
+
+
+@routine
+def bicubic(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
+    """For a source of at least 4×4 and a warp that needs no antialiasing, so that every window is 4×4."""
+    start, stride, end = past_places(tile, parameters), tile.capacity, tile.rows * tile.width
+    if len(work) < start + 4 * LANES:
+        return start + 4 * LANES
+    indexes, row = view(work + 3 * stride, np.int32), array(parameters, opcodes.GEOMETRY)
+    for at in range(0, end, LANES):
+        u = clamp(load(work, at), -0.5, source.width - 0.5)
+        v = clamp(load(work, stride + at), -0.5, source.height - 0.5)
+        left, top = first_tap(u, 2, 4, source.width), first_tap(v, 2, 4, source.height)
+        store(indexes, at, to_int(left) * group_of(image) + to_int(top) * source.row_stride)
+        store(work, at, u - left)
+        store(work, stride + at, v - top)
+    ahead, down_one = _two_tiles_ahead(image, source, tile, row) + 2 * source.row_stride, source.row_stride
+    clamps = source.from_integers != 0 and row[sampling.CLAMP] != 0
+    for at in range(0, end, LANES):
+        u, v, coverage = load(work, at), load(work, stride + at), load(work, 2 * stride + at)
+        # Lanes past the tile's end have no coverage. Their leftovers must not decide how the others round.
+        if most(where(coverage > 0, maximum(absolute(u - 1.5), absolute(v - 1.5)), 0)) <= 0.5:
+            across, down = _cubic_weights(u - 1), _cubic_weights(v - 1)
+        else:
+            across, down = _edge_weights(u, work + start), _edge_weights(v, work + start)
+        for channel in range(0, tile.channels, group_of(image)):
+            first = channel * source.channel_stride
+            prefetch_output(tile, channel, at, image)
+            prefetch(address_of(ahead + (first + indexes[at])), 0, work)
+            prefetch(address_of(ahead + (first + indexes[at + LANES // 2])), 0, work)
+            # Spare bytes lie after the first run and before the others, so they are always inside the image.
+            lines = (
+                _weighted(gather_run(image, indexes, at, first, 4, False), across),
+                _weighted(gather_run(image, indexes, at, first + down_one, 4, True), across),
+                _weighted(gather_run(image, indexes, at, first + 2 * down_one, 4, True), across),
+                _weighted(gather_run(image, indexes, at, first + 3 * down_one, 4, True), across),
+            )
+            value = _weighted(lines, down) * (1 / white_of(image))
+            value = clamp(value, 0, 1) if clamps else value
+            fill = per_channel(array(parameters, opcodes.FILL), channel, image)
+            value = with_fill(image, value, coverage, coverage, fill)
+            store_planes(tile.values, channel * tile.stride + at, tile.stride, value)
     return 0
 
 

@@ -1,7 +1,6 @@
 """Data sets of masks, COCO files and YOLO labels, as people really have them."""
 
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -145,12 +144,14 @@ def test_a_bad_coco_entry_is_named(images, section, change, message):
         load(images, document)[0]
 
 
-def test_without_pycocotools_polygons_still_give_boxes(images, monkeypatch):
+def test_polygons_give_the_same_boxes_without_being_rasterized(images):
     image, target = load(images, coco() | {"annotations": coco()["annotations"][:1]})[0]
-    monkeypatch.setitem(sys.modules, "pycocotools", None)
-    assert len(ar.Pipeline([], targets=ar.Objects("xywh", rasterize=False))(image, target)[1]["boxes"]) == 1
-    with pytest.raises(ImportError, match="pip install pycocotools"):
-        ar.Pipeline([], targets=ar.Objects("xywh"))(image, target)
+    plain, full = (
+        ar.Pipeline([], targets=ar.Objects("xywh", rasterize=rasterize))(image, target)[1]
+        for rasterize in (False, True)
+    )
+    assert "masks" not in plain and len(full["masks"]) == 1
+    assert plain["boxes"].tolist() == full["boxes"].tolist()
 
 
 def yolo(images, text, **options):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,8 @@ Masks = NDArray[np.uint8]  # (K, H, W)
 
 def decode(rle: Mapping[str, Any], row: int, sizes: Sizes) -> Masks:
     """One (H, W) mask from COCO's run-length encoding, compressed or not."""
-    library = _library("a mask is given as RLE", "leave out the crowd regions")
+    import pycocotools.mask as coco
+
     counts, size = rle.get("counts"), rle.get("size")
     if counts is None or np.shape(size) != (2,):  # type: ignore[arg-type]
         raise BadSample(row, f"an RLE mask needs 'counts' and 'size', and one is {show(rle)}")
@@ -34,25 +34,26 @@ def decode(rle: Mapping[str, Any], row: int, sizes: Sizes) -> Masks:
         if not isinstance(counts, str | bytes):
             if np.sum(counts) != height * width or np.min(counts) < 0:
                 raise damaged
-            encoded = library.frPyObjects(encoded | {"counts": np.asarray(counts).tolist()}, height, width)
+            encoded = coco.frPyObjects(encoded | {"counts": np.asarray(counts).tolist()}, height, width)
         mask = _decoded([encoded])[0].T
     except (ValueError, TypeError):
         raise damaged from None
-    if np.count_nonzero(mask) != library.area(encoded):
+    if np.count_nonzero(mask) != coco.area(encoded):
         raise damaged
     return mask
 
 
 def rasterize(outlines: Outlines, slots: Ints, out: Masks) -> None:
     """Fill each object's polygons into `out[slots[object]]`, unless that slot is negative."""
+    import pycocotools.mask as coco
+
     wanted = np.flatnonzero((slots[outlines.objects] >= 0) & (np.diff(outlines.starts) >= 3))
     if not len(wanted):
         return
-    library = _library("polygons are turned into masks", "give ar.Objects rasterize=False")
-    # The library works in column-major order, so it is given the transposed picture.
+    # pycocotools works in column-major order, so it is given the transposed picture.
     flat, starts = outlines.points[:, ::-1].ravel().tolist(), (2 * outlines.starts).tolist()
     polygons = [flat[starts[ring] : starts[ring + 1]] for ring in wanted.tolist()]
-    encoded = library.frPyObjects(polygons, out.shape[2], out.shape[1])
+    encoded = coco.frPyObjects(polygons, out.shape[2], out.shape[1])
     for slot, rle in zip(slots[outlines.objects[wanted]].tolist(), encoded, strict=True):
         out[slot] |= _decoded([rle])[0]
 
@@ -73,25 +74,13 @@ def runs(masks: Masks, objects: Ints, rows: Ints) -> Outlines:
     return rectangles(np.stack([left, top, right, top + 1], axis=1), objects[lines // height], rows)
 
 
-def _library(why: str, otherwise: str) -> ModuleType:
-    try:
-        from pycocotools import mask
-    except ImportError as error:
-        raise ImportError(
-            f"{why}, which needs pycocotools: pip install pycocotools, or {otherwise}"
-        ) from error
-    return mask
-
-
 def _decoded(encoded: list[Any]) -> Masks:
     """(K, W, H)."""
-    from pycocotools import mask
+    import pycocotools.mask as coco
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "__array__ implementation", DeprecationWarning
-        )  # its use of NumPy 2
-        return mask.decode(encoded).T
+    # pycocotools warns about its own use of NumPy 2.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return coco.decode(encoded).T
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""What flips and turns do to upright digits and Latin letters.
+"""What flips and rotations do to upright digits and Latin letters.
 
 A pose that isn't listed is forbidden, so the table holds only what is true in print and in handwriting alike.
 That leaves out i and l: with a handwritten tail, their mirror images look like j.

@@ -163,10 +163,10 @@ def test_a_warp_reaches_past_a_crop_but_not_past_a_center_crop(apply):
     assert apply(white, ar.CenterCrop(20), ar.Rotate((45, 45)))[0, 0] == 0
 
 
-@pytest.mark.parametrize("turn", [0, 10, 45, 90])
-def test_a_checkerboard_shrinks_to_flat_gray(apply, turn):
+@pytest.mark.parametrize("angle", [0, 10, 45, 90])
+def test_a_checkerboard_shrinks_to_flat_gray(apply, angle):
     board = (np.indices((128, 128)).sum(0) % 2 * 255).astype(np.uint8)
-    out = apply(board, ar.Rotate((turn, turn)), ar.Resize(32), border="reflect")
+    out = apply(board, ar.Rotate((angle, angle)), ar.Resize(32), border="reflect")
     np.testing.assert_allclose(out, 0.5, atol=0.01)
 
 

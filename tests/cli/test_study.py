@@ -27,7 +27,7 @@ TWO_ARMS = "arms: {none: {}, shift: {steps: [Shift: 1]}}"
 
 
 def save_bars(path, classes=("6", "9", "bar"), seed=0):
-    """A bar on top, one at the bottom, and an upright one: a half turn swaps the first two."""
+    """A bar on top, one at the bottom, and an upright one: a 180° rotation swaps the first two."""
     random, arrays = np.random.default_rng(seed), {}
     for split, count in (("train", 90), ("test", 240)):
         images, labels = random.integers(0, 90, (count, 8, 8), np.uint8), np.arange(count) % 3

@@ -29,9 +29,11 @@ class WrongLabel:
 @dataclass(frozen=True)
 class PipelineCheck:
     wrong: list[WrongLabel]
-    unrecognized: dict[str, float]  # the share of each class that lands in a pose where it is not recognized
-    unjudged: list[str]  # classes that are flipped or turned, and that the audit can't speak for
-    opaque: list[str]  # classes with a swap that an Albumentations step may turn out of our sight
+    unrecognized: dict[
+        str, float
+    ]  # the fraction of each class that lands in a pose where it is not recognized
+    unjudged: list[str]  # classes that are flipped or rotated, and that the audit can't speak for
+    opaque: list[str]  # classes with a swap that an Albumentations step may flip or rotate outside the plan
     passed: bool
 
 
@@ -43,7 +45,7 @@ def check_pipeline(
     # Label noise is wrong on purpose.
     steps = tuple(step for step in pipeline.steps if not isinstance(step, LabelNoise))
     pipeline = Pipeline.from_spec(replace(pipeline.spec, steps=steps))
-    hidden_turns = bool(pipeline.route.program.first(lambda t: t.is_external and t.changes_orientation))
+    hidden_rotations = bool(pipeline.route.program.first(lambda t: t.is_external and t.changes_orientation))
     rules = pipeline.guard and pipeline.guard.bind(names)
     wrong, unrecognized, unjudged, opaque = [], {}, [], []
     for label, found in enumerate(findings):
@@ -51,8 +53,8 @@ def check_pipeline(
         draws = _DRAWS_AT_RISK if at_risk else _DRAWS
         mistakes: Counter[tuple[int, int]] = Counter()
         lost = moved = 0
-        for (pose, turn, given), count in _outcomes(pipeline, size, label, draws).items():
-            seen = [found.views[view] for view in (turn, pose) if view is not None]
+        for (pose, angle, given), count in _outcomes(pipeline, size, label, draws).items():
+            seen = [found.views[view] for view in (angle, pose) if view is not None]
             verdicts = [finding.verdict for finding in seen]
             moved += pose != POSE_VIEWS["identity"]
             if Verdict.SWAPS in verdicts:
@@ -66,7 +68,7 @@ def check_pipeline(
             for (true, given), count in mistakes.most_common()
             if true != given
         ]
-        unseen = hidden_turns and not (rules and rules.guarded(np.array([label]))[0])
+        unseen = hidden_rotations and not (rules and rules.guarded(np.array([label]))[0])
         if lost:
             unrecognized[found.name] = lost / draws
         if not found.judged and found.images and (moved or unseen):
@@ -81,7 +83,7 @@ def check_pipeline(
 def _outcomes(
     pipeline: Pipeline, size: np.ndarray, label: int, draws: int
 ) -> Counter[tuple[View | None, View | None, int]]:
-    """How often a sample lands near each pose and each measured turn, and with which label."""
+    """How often a sample lands near each pose and each measured rotation, and with which label."""
     outcomes: Counter[tuple[View | None, View | None, int]] = Counter()
     views = list(map(POSE_VIEWS.get, poses.POSES))
     step = max(1, min(_DRAWS, 2**28 // int(size.prod())))  # a plan is held to the limit on a batch's size
@@ -97,10 +99,10 @@ def _outcomes(
         degrees[np.linalg.det(matrices) < 0] = -1
         given = labels if plan.labels is None else plan.labels
         rows = np.stack([np.where(off <= NEAR_POSE + 1e-3, nearest, -1), degrees, given], 1)
-        for (pose, turn, final), count in zip(
+        for (pose, angle, final), count in zip(
             *(a.tolist() for a in np.unique(rows, axis=0, return_counts=True)), strict=True
         ):
-            outcomes[None if pose < 0 else views[pose], None if turn < 0 else View(False, turn), final] += (
+            outcomes[None if pose < 0 else views[pose], None if angle < 0 else View(False, angle), final] += (
                 count
             )
     return outcomes

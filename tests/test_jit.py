@@ -39,12 +39,12 @@ def both(x):
 
 @pytest.fixture
 def module(tmp_path, monkeypatch):
-    (tmp_path / "kernels.py").write_text(KERNEL)
+    (tmp_path / "signaled_kernel.py").write_text(KERNEL)
     monkeypatch.syspath_prepend(tmp_path)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     terminate = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    yield __import__("kernels")
-    del sys.modules["kernels"]
+    yield __import__("signaled_kernel")
+    del sys.modules["signaled_kernel"]
     signal.signal(signal.SIGINT, previous)
     signal.signal(signal.SIGTERM, terminate)
 

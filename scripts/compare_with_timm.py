@@ -1,9 +1,8 @@
 """Check `presets.for_model` with real weights, which it downloads. docs/pretrained.md quotes the results."""
 
-import itertools
 import random
 import statistics
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import click
@@ -97,36 +96,15 @@ def _through_timm(data: Path, model: torch.nn.Module, seed: int) -> tuple[Batche
     )
 
 
-class _MixedByTimm:
-    def __init__(self, loader: ar.DataLoader, classes: int) -> None:
-        self.loader, self.mix = loader, timm.data.Mixup(0.8, 1.0, label_smoothing=0.1, num_classes=classes)
-
-    def __len__(self) -> int:
-        return len(self.loader)
-
-    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-        return itertools.starmap(self.mix, self.loader)
-
-
-def _through_augreg_and_timms_mixup(data: Path, model: torch.nn.Module, seed: int) -> tuple[Batches, Batches]:
-    """augreg takes the place of timm's transform only, so that the two ways of mixing can be told apart."""
-    train, test = _through_augreg(data, model, seed)
-    train.pipeline = train.pipeline.changed(steps=train.pipeline.steps[:-2])
-    return _MixedByTimm(train, len(train.pipeline.classes)), test
-
-
-LOADERS = {
-    "timm": _through_timm,
-    "augreg": _through_augreg,
-    "augreg+timm.Mixup": _through_augreg_and_timms_mixup,
-}
+LOADERS = {"timm": _through_timm, "augreg": _through_augreg}
 
 
 def _test_error(model: torch.nn.Module, train: Batches, test: Batches, epochs: int) -> float:
-    model.requires_grad_(False)
+    # The frozen stages keep their batch norm statistics too.
+    model.to(memory_format=torch.channels_last).requires_grad_(False).eval()
     for part in (model.layer4, model.fc):
-        part.requires_grad_(True)
-    optimizer = torch.optim.AdamW(decay_groups(model, 0.05))
+        part.requires_grad_(True).train()
+    optimizer = torch.optim.AdamW(decay_groups(model, 0.05), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, epochs * len(train))
     for _ in range(epochs):
         for images, targets in train:
@@ -143,7 +121,7 @@ def _test_error(model: torch.nn.Module, train: Batches, test: Batches, epochs: i
 @click.argument("data", type=FOLDER)
 @click.option("--size", default=96, show_default=True, help="For training and testing.")
 @click.option("--epochs", default=6, show_default=True)
-@click.option("--seeds", type=click.IntRange(2), default=3, show_default=True)
+@click.option("--seeds", type=click.IntRange(2), default=8, show_default=True)
 @click.option("--through", type=click.Choice(list(LOADERS)), multiple=True, default=list(LOADERS))
 def finetune(data: Path, size: int, epochs: int, seeds: int, through: tuple[str, ...]) -> None:
     """Fine-tune the last stage and the head with the DeiT recipe on DATA/train, and test on DATA/test."""

@@ -9,9 +9,9 @@ demo: .venv/.installed-core
 	$(BIN)/augreg preview --out out/demo/preview.png --overwrite & preview=$$!; \
 		$(BIN)/augreg demo --out out/demo --overwrite && wait $$preview
 
-test: lint
+test: .venv/.installed-dev
+	$(MAKE) -j 3 lint bounds-native bounds-generic
 	$(BIN)/pytest -q -n 2 --dist worksteal
-	$(MAKE) -j 2 bounds-native bounds-generic
 
 # From an empty cache, so that every kernel is compiled with its bounds checks: once for this processor, and
 # once for one with narrower vectors and no special instructions.

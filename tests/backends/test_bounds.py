@@ -13,10 +13,10 @@ from augreg.backends.numba.spans import span_of
 from augreg.backends.numba.vector import LANES, total
 from augreg.core.jit import kernel
 
-checked = pytest.mark.skipif(os.environ.get("NUMBA_BOUNDSCHECK") != "1", reason="bounds checks are off")
+CHECKED = os.environ.get("NUMBA_BOUNDSCHECK") == "1"
 
 
-@checked
+@pytest.mark.skipif(not CHECKED, reason="bounds checks are off")
 def test_canaries_are_caught():
     @kernel
     def plain(values):
@@ -44,6 +44,7 @@ def test_canaries_are_caught():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.skipif(CHECKED, reason="this is for the code that users run, which has no checks")
 def test_images_between_protected_pages():
     script = """
         import ctypes, itertools, mmap, sys

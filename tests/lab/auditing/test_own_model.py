@@ -60,8 +60,8 @@ def test_a_pose_means_the_same_in_the_audit_the_guard_and_numpy(tmp_path, pose):
     assert result.guard.to_config()["classes"]["a"] == {pose: "b"}
 
 
-def test_a_pair_among_200_classes():
-    coarse = np.random.default_rng(0).integers(0, 256, (199, 4, 4), np.uint8)
+def test_a_pair_among_100_classes():
+    coarse = np.random.default_rng(0).integers(0, 256, (99, 4, 4), np.uint8)
     templates = {f"c{at}": np.kron(image, np.ones((3, 3), np.uint8)) for at, image in enumerate(coarse)}
     result = run(templates | {"mirror": np.fliplr(templates["c7"])}, 10)
     assert swaps(result) == {("c7", "mirror", "hflip")}

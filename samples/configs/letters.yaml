@@ -1,4 +1,4 @@
-# A mirrored b becomes an example of d, and a 6 turned upside down an example of 9.
+# A mirrored b becomes an example of d, and a 6 rotated by 180° an example of 9.
 # In any other pose the letter would be no letter, so the guard draws again.
 version: 1
 steps:

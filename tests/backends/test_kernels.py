@@ -184,6 +184,16 @@ def test_masks_match_the_tensor_code_exactly(steps, border):
         CPU.warp_masks(warps, stacked[:, :, 1:], 0)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int32, np.int64])
+def test_masks_keep_the_extreme_values_of_their_type(dtype):
+    limits = np.iinfo(dtype)
+    masks = np.random.default_rng(0).choice(np.array([limits.min, limits.max, 1], dtype), (2, 1, 9, 37))
+    warps = stages_of(as_batch(pixels((2, 9, 37, 1))), ar.Shift((3, 3), y=0))
+    expected = np.full((2, 9, 37), -100)
+    expected[..., 3:] = masks[:, 0, :, :-3]
+    np.testing.assert_array_equal(CPU.warp_masks(warps, masks, -100), expected)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_a_block_is_lent_again_only_after_its_last_view_has_gone(dtype):
     first = buffer_pool.empty((1, 3, 500, 499), dtype, channels_last=True)

@@ -159,16 +159,32 @@ def _nearest_inside(u: Any, size: float, border: float, coverage: Any) -> tuple[
     return u, where(inside, coverage, 0)
 
 
+@inlined
+def _store_nearest(u: Any, v: Any, coverage: Any, source: Layout, tile: Tile, work: Any, at: int) -> None:
+    left = to_int(clamp(u + sampling.ROUND, 0, source.width - 1))
+    top = to_int(clamp(v + sampling.ROUND, 0, source.height - 1))
+    store(view(work, np.int32), at, left * source.column_stride + top * source.row_stride)
+    store(work, tile.capacity + at, coverage)
+
+
 @routine
 def locate_nearest(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
     """Leave a plane of indexes into the source, and one of coverage, by the nearest rule in `sampling`."""
-    indexes, end = view(work, np.int32), tile.rows * tile.width
-    warps = 1 + int(array(parameters, opcodes.CHAINED)[0])
+    end, warps = tile.rows * tile.width, 1 + int(array(parameters, opcodes.CHAINED)[0])
+    row, size = array(parameters, opcodes.GEOMETRY), array(parameters, opcodes.SOURCE_SIZE)
+    a, b, c, d, e, f, height, width = row[0], row[1], row[2], row[3], row[4], row[5], size[0], size[1]
+    affine = row[6] == 0 and row[7] == 0 and row[8] == 1 and len(array(parameters, opcodes.WAVES)) == 0
+    plain = affine and warps == 1 and row[sampling.BORDER] != REFLECT and row[sampling.BORDER] != EDGE
     column = whole(tile.width) - LANES
     while column >= 0:
-        x0, at = to_double(count_up(LANES) + column), column
-        for line in range(tile.top, tile.top + tile.rows):
-            u, v, coverage = x0, to_double(count_up(LANES) * 0 + line), zeros(LANES) + 1
+        x0, y0, at = to_double(count_up(LANES) + column), to_double(count_up(LANES) * 0 + tile.top), column
+        while plain and at < end:  # the usual case, in a short loop
+            u, coverage = _nearest_inside(x0 * a + (y0 * b + c), width, CONSTANT, zeros(LANES) + 1)
+            v, coverage = _nearest_inside(x0 * d + (y0 * e + f), height, CONSTANT, coverage)
+            _store_nearest(u, v, coverage, source, tile, work, at)
+            y0, at = y0 + 1, at + tile.width
+        while at < end:
+            u, v, coverage = x0, y0, zeros(LANES) + 1
             for warp in range(warps):
                 first = warp * opcodes.WARP_PARAMETERS
                 row, waves = (
@@ -188,11 +204,8 @@ def locate_nearest(image: Any, source: Layout, tile: Tile, parameters: Parameter
                     u, v = u / depth, v / depth
                 u, coverage = _nearest_inside(u, size[1], row[sampling.BORDER], coverage)
                 v, coverage = _nearest_inside(v, size[0], row[sampling.BORDER], coverage)
-            left = to_int(clamp(u + sampling.ROUND, 0, source.width - 1))
-            top = to_int(clamp(v + sampling.ROUND, 0, source.height - 1))
-            store(indexes, at, left * source.column_stride + top * source.row_stride)
-            store(work, tile.capacity + at, coverage)
-            at += tile.width
+            _store_nearest(u, v, coverage, source, tile, work, at)
+            y0, at = y0 + 1, at + tile.width
         column -= LANES
     store(work, end, zeros(LANES))
     return 0

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from augreg.backends import shapes
 from augreg.backends.numba import buffer_pool, code, opcodes, routines, sources
+from augreg.backends.numba.memory import gather_ids, prefetch
 from augreg.backends.numba.records import Layout, Parameters, Tile, call, whole
 from augreg.backends.numba.render import TILE_PIXELS
-from augreg.backends.numba.spans import span_at, span_of, view
+from augreg.backends.numba.spans import address_of, span_at, span_of, view
 from augreg.backends.numba.vector import LANES
 from augreg.core.jit import kernel
 from augreg.core.rng import Ints
@@ -104,10 +105,19 @@ def _warp(
         for top in range(0, height if sample[_COUNT] else 0, rows):
             tile = Tile(work, capacity, capacity, 1, 0, top, min(rows, height - top), height, width, 0, 0, 0)
             call(locator, (work, source, tile, Parameters(span_of(values), span_of(places), n), work))
+            # From a pixel's place in the source to that of the pixel about two tiles below it.
+            ahead = 2 * (indexes[(tile.rows - 1) * width + width // 2] - indexes[width // 2])
             for k in range(sample[_COUNT]):
                 mask = span_at(span_of(like), sample[_ADDRESS] + k * pixels * like.itemsize, pixels)
                 result = span_of(out) + ((sample[_FIRST] + k) * height + top) * width
-                for at in range(tile.rows * width):
+                # Whole vectors where no class changes, and the rest one pixel at a time.
+                in_vectors = 0 if classes else (tile.rows * width) // LANES * LANES
+                for at in range(0, in_vectors, LANES):
+                    prefetch(address_of(mask + (indexes[at] + ahead)), 0, work)
+                    prefetch(address_of(result + (at + TILE_PIXELS)), 0, work)
+                    prefetch(address_of(result + (at + TILE_PIXELS + LANES // 2)), 0, work)
+                    gather_ids(mask, indexes, coverage, at, ignore, result)
+                for at in range(in_vectors, tile.rows * width):
                     value = np.int64(mask[indexes[at]])
                     if 0 <= value < classes:
                         value = table[value]

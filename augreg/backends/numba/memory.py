@@ -259,6 +259,21 @@ def gather(typing: Any, span: Any, indexes: Any, at: Any, offset: Any) -> Any:
     return define(_loaded(span, span.group), (span, indexes, at, offset), emit)
 
 
+@intrinsic
+def gather_ids(typing: Any, span: Any, indexes: Any, coverage: Any, at: Any, fill: Any, out: Any) -> Any:
+    """Store LANES integers from `indexes` in `out`, with `fill` where the coverage has no bits set."""
+
+    def emit(builder: Any, span: Access, indexes: Access, coverage: Access, *rest: Any) -> None:
+        at, fill, out = rest
+        ids = _pack(builder, [span.scalar(place) for place in _places(builder, indexes, at, I64(0))])
+        ids = (builder.sext if span.kind.dtype.signed else builder.zext)(ids, ir.VectorType(I64, LANES))
+        inside = builder.icmp_signed("!=", coverage.read(at, 0, LANES), _INTS(0))
+        ids = builder.select(inside, ids, splat(builder, fill))
+        out.write(at, 0, builder.trunc(ids, ir.VectorType(out.element, LANES)))
+
+    return define(types.none, (span, indexes, coverage, at, fill, out), emit)
+
+
 def _gather_words(builder: Any, span: Access, places: list[Any], offset: int, words: int) -> list[Any]:
     """One, two or four vectors, with the 32-bit words that start at each place."""
     kind = ir.VectorType(I32, 4) if words == 4 else ir.IntType(32 * words)

@@ -22,6 +22,7 @@ PARTS = {
     "scaling": "bench.scaling:run",
     "loaders": "bench.loaders:run",
     "recipes": "bench.recipes:run",
+    "cpu-training": "bench.cpu_training:run",
     "gpu": "bench.batches:on_gpu",
     "training": "bench.training:run",
 }

@@ -36,9 +36,9 @@ TINY = Scale("cpu", 2, 1, 1, 256)
 
 
 class Training:
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, model: torch.nn.Module) -> None:
         self.device = device
-        self.model = resnet18().to(device, memory_format=torch.channels_last)
+        self.model = model.to(device, memory_format=torch.channels_last)
         self.optimizer = torch.optim.SGD(self.model.parameters(), 0.01, momentum=0.9)
 
     def epoch(self, batches: Iterable[Any]) -> None:
@@ -63,6 +63,19 @@ def _rates(jobs: dict[str, Job], count: int, rounds: int) -> dict[str, float]:
     return {name: count / seconds for name, seconds in interleaved(jobs, rounds).items()}
 
 
+def print_rates(title: str, rates: dict[str, float], peers: Iterable[str]) -> None:
+    rows = [
+        {
+            "loader": name,
+            "images/s": figure(rate),
+            "× faster peer": f"{rate / max(rates[peer] for peer in peers):.2f}",
+            "of the model alone": f"{rate / rates['the model alone']:.0%}",
+        }
+        for name, rate in rates.items()
+    ]
+    print_table(title, rows)
+
+
 def train_on_photos(photos: Path, rounds: int, scale: Scale, scratch: Path) -> None:
     work, count = WORKLOADS["photo-basic"], scale.batch_size * scale.steps
     root = jpeg_folder(scratch / "photos", photos, (500, 375), count, distinct=256)
@@ -84,21 +97,12 @@ def train_on_photos(photos: Path, rounds: int, scale: Scale, scratch: Path) -> N
         check_same_job({name: lambda one=one: next(iter(one))[0].cpu() for name, one in loaders.items()}, 1)
     images, labels = next(iter(loaders["augreg, device="]))
     alone = [(images.contiguous(memory_format=torch.channels_last), labels)] * scale.steps
-    training, sources = Training(scale.device), {"the model alone": alone, **loaders}
+    training, sources = Training(scale.device, resnet18()), {"the model alone": alone, **loaders}
     rates = _rates(
         {name: functools.partial(training.epoch, one) for name, one in sources.items()}, count, rounds
     )
-    rows = [
-        {
-            "loader": name,
-            "images/s": figure(rate),
-            "× faster peer": f"{rate / max(rates[peer] for peer in peers):.2f}",
-            "of the model alone": f"{rate / rates['the model alone']:.0%}",
-        }
-        for name, rate in rates.items()
-    ]
     title = f"Training ResNet-18 on {scale.device}: 500×375 JPEGs, batch {scale.batch_size}, {scale.workers} workers"
-    print_table(title, rows)
+    print_rates(title, rates, peers)
 
 
 def load_small_images(photos: Path, rounds: int, scale: Scale) -> None:

@@ -46,5 +46,10 @@ def run(photos: Path, rounds: int) -> None:
     }
     for job in jobs.values():  # workers start, and kernels compile
         job()
-    rates = {name: len(images) / seconds for name, seconds in best_forms(interleaved(jobs, rounds)).items()}
+    # Training on all cores is noisy, so the forms that could be a library's best get many more rounds.
+    trial = interleaved(jobs, 2)
+    best = best_forms(trial)
+    jobs = {name: job for name, job in jobs.items() if trial[name] < 1.3 * best[name.split("/")[0]]}
+    times = best_forms(interleaved(jobs, 3 * rounds))
+    rates = {name: len(images) / seconds for name, seconds in times.items()}
     print_rates(f"Training the small CNN on {CORES} cores: small-full, batch 128", rates, peers)

@@ -67,8 +67,8 @@ class Preprocess(nn.Module):
             *[-1] * (images.ndim - 3), channels, height, width
         )  # so a trace refuses other sizes
         x = x.float() / _WHITE[images.dtype] if integers else x.float()
-        x = x if self.clips else x[:, None]
-        for operation, details in _stages(self, channels, height, width):
+        x = x if self.clips else x.unsqueeze(1)  # not a slice, as in `per_channel`
+        for operation, details in self._stages(channels, height, width):
             if operation is None:
                 x = self._warp(x, integers, *details)
                 continue
@@ -78,7 +78,7 @@ class Preprocess(nn.Module):
                 row = row if name in arrays else row.view(1, 1, 1, 1, 1)
                 parameters[name] = row.expand(x.shape[0], *row.shape[1:])
             x = self.operations[operation].apply(x, **parameters)
-        frames = x.flatten(0, 1) if self.clips else x[:, 0]
+        frames = x.flatten(0, 1) if self.clips else x.squeeze(1)
         layout = torch.channels_last if self.channels_last else torch.contiguous_format
         frames = frames.to(self.output_dtype).clone(memory_format=layout)
         return frames.unflatten(0, x.shape[:2]) if self.clips else frames
@@ -110,6 +110,10 @@ class Preprocess(nn.Module):
         fill = torch.tensor(self.fill, dtype=torch.float32, device=x.device).view(-1, 1, 1)
         return torch.where(coverage > 0, x * coverage + fill * (1 - coverage), fill)
 
+    @torch.compiler.assume_constant_result
+    def _stages(self, channels: int, height: int, width: int) -> list[tuple[int | None, Any]]:
+        return self.stages_for(channels, height, width)
+
     def _plan(self, channels: int, height: int, width: int) -> list[tuple[int | None, Any]]:
         """The stages as plain numbers: an operation's index and its parameters, or None and a warp."""
         self.program.check_channels(channels, segment=0)
@@ -135,11 +139,6 @@ def _fixed_sizes(images: Tensor) -> list[int]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", torch.jit.TracerWarning)  # that they become constants is intended
         return [int(size) for size in images.shape[-3:]]
-
-
-@torch.compiler.assume_constant_result
-def _stages(module: Preprocess, channels: int, height: int, width: int) -> list[tuple[int | None, Any]]:
-    return module.stages_for(channels, height, width)
 
 
 def _axes(warp: Warp) -> tuple[bool, Axis | None, Axis | None]:

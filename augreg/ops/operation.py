@@ -60,4 +60,4 @@ def operation(
 
 def per_channel(values: Tensor) -> Tensor:
     """An (n, C) or (n, 1) parameter, shaped to broadcast over images."""
-    return values[:, None, :, None, None]
+    return values.unsqueeze(1)[..., None, None]  # in torch 2.7, a slice of the batch axis fails to export

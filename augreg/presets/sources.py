@@ -104,7 +104,7 @@ def _from_timm(config: Mapping[str, Any], model: Any) -> Preprocessing:
     """What `create_transform(**resolve_model_data_config(model))` does."""
     channels, *size = config.get("input_size") or (3, 224, 224)
     # The config describes the weights. A model made with img_size= or in_chans= needs other input than they did.
-    channels = getattr(model, "in_chans", channels)
+    channels = getattr(model, "in_chans", 1 if _takes_gray(model) else channels)
     traits = getattr(model, "_traits", {})  # older releases of timm have none
     fixed = config.get("fixed_input_size") and not getattr(model, "dynamic_img_size", False)
     if traits.get("fixed_input_size", fixed):
@@ -137,6 +137,12 @@ def _from_timm(config: Mapping[str, Any], model: Any) -> Preprocessing:
         _interpolation(config.get("interpolation") or "bicubic", "the model"),
         mean_color(normalize) if mode == "border" else None,
     )
+
+
+def _takes_gray(model: Any) -> bool:
+    """Older releases of timm keep no `in_chans`, so the first convolution has to tell."""
+    layers = model.modules() if isinstance(model, nn.Module) else ()
+    return next((layer.in_channels == 1 for layer in layers if isinstance(layer, nn.Conv2d)), False)
 
 
 def mean_color(normalize: Normalize) -> tuple[float, ...]:

@@ -12,6 +12,7 @@ from torchvision import models
 
 import augreg as ar
 from tests.support.photos import odd_photos
+from tests.support.pretrained import skip_before_timm
 
 PHOTOS = odd_photos()
 SMALL = {"height": 64, "width": 64}
@@ -42,6 +43,8 @@ def tiny(name="test_resnet", **options):
     ("fraction", "interpolation"), [(0.95, "bicubic"), (1.0, "bilinear"), (1.15, "bicubic")]
 )
 def test_timm_configs(mode, size, fraction, interpolation):
+    if mode == "center" and size[0] != size[1] and interpolation != "bilinear":
+        skip_before_timm("1.0.31", "resizes for an oblong center crop bilinearly, whatever the model says")
     model = described_by(
         input_size=(3, *size), crop_mode=mode, crop_pct=fraction, interpolation=interpolation
     )
@@ -71,6 +74,12 @@ def test_a_model_made_for_other_input_gets_that_input(options, shape):
     for form in (pipeline, pipeline.for_eval()):
         images = form([PHOTOS[0].convert("L" if shape[0] == 1 else "RGB")])
         assert images.shape[1:] == shape and model(images).isfinite().all()
+
+
+def test_a_gray_model_that_does_not_state_its_channels_gets_gray_input():
+    model = described_by()
+    model.stem = nn.Conv2d(1, 4, 3)
+    assert ar.presets.for_model(model).for_eval()(PHOTOS[0].convert("L")).shape == (1, 64, 64)
 
 
 @pytest.mark.parametrize(
@@ -113,11 +122,13 @@ def test_a_detector_does_its_own_preprocessing():
         ("PoolFormer", {"size": SMALL, "crop_size": SMALL}),
         ("EfficientNet", {"size": SMALL, "rescale_factor": 1 / 127.5, "rescale_offset": True}),
         ("MobileNetV2", {"size": {"shortest_edge": 75}, "crop_size": SMALL}),
-        ("Beit", {"size": SMALL}),
+        ("Beit", {"size": SMALL, "do_center_crop": False}),
         ("Segformer", {"size": SMALL}),
     ],
 )
 def test_hugging_face_processors(family, options, suffix):
+    if suffix and transformers.__version__.startswith("4."):
+        pytest.skip("before transformers 5, the class without a suffix is the one for Pillow")
     processor = getattr(transformers, f"{family}ImageProcessor{suffix}")(**options)
 
     def transform(image):

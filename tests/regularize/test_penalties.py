@@ -3,6 +3,7 @@ import torch
 from torch import nn
 
 from augreg.regularize import decay_groups, l1_penalty, l2_penalty
+from tests.support.pretrained import skip_before_timm
 
 
 def test_decay_groups_leave_out_biases_normalization_and_frozen_weights():
@@ -70,6 +71,7 @@ def test_mistakes_are_named():
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_decay_groups_match_timms_for_a_model_that_exempts_weights(wrapped):
     timm = pytest.importorskip("timm")
+    skip_before_timm("1.0.21", "takes no patterns in no_weight_decay()")
     model = timm.create_model("test_vit")
     declared = model.no_weight_decay()
     model.no_weight_decay = lambda: {*declared, "blocks.*.attn.proj.weight"}

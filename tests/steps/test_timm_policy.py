@@ -104,7 +104,7 @@ def test_deit_runs_each_operation_as_often_and_as_strongly_as_timm():
 )
 def test_every_key_means_what_it_means_in_timm(config):
     ours = our_draws(plan_of(ar.Pipeline([ar.RandAugment.from_timm(config)], seed=0)))
-    theirs = timms_draws(auto_augment.rand_augment_transform(config))
+    theirs = timms_draws(auto_augment.rand_augment_transform(config, {}))
     assert set(ours) == set(theirs)
     assert_alike(ours, theirs)
 

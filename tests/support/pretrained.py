@@ -1,4 +1,14 @@
-"""Lets code that downloads a timm model run with no network."""
+"""Lets code that downloads a timm model run with no network, and tests run with an older timm."""
+
+from importlib.metadata import version
+
+import pytest
+from packaging.version import Version
+
+
+def skip_before_timm(release, reason):
+    if Version(version("timm")) < Version(release):
+        pytest.skip(f"before {release}, timm {reason}")
 
 
 def without_weights(monkeypatch):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -76,6 +77,8 @@ def process_group(name: Device, separate_runs: bool = False) -> Iterator[torch.d
     try:
         yield device
     finally:
+        # torch 2.7 holds the GIL while it joins Gloo's threads, and hangs if one needs it to free its last tensor.
+        time.sleep(0.1)
         dist.destroy_process_group()
 
 

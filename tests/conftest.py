@@ -6,6 +6,10 @@ from hypothesis import HealthCheck, Phase, settings
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 torch.set_num_threads(1)
+# The first backward pass starts a thread for each device, and then no forked test can train. `torch.export` adds a
+# fake device, so that pass must come before any test.
+if not torch.cuda.is_available():
+    torch.ones(1, requires_grad=True).backward()
 
 settings.register_profile(
     "seeded",

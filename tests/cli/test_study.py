@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from click.testing import CliRunner
 from PIL import Image
 
@@ -256,6 +257,7 @@ def test_a_stopped_study_leaves_no_worker_and_resumes_to_the_same_result(study, 
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
+@pytest.mark.skipif(torch.cuda.is_available(), reason="beside a GPU, torch can't train in a fork")
 def test_two_ranks_share_the_runs_and_get_the_same_results_as_one_process(study, monkeypatch):
     text = "model: {kind: mlp}\narms: {none: {}, decay: {training: {weight_decay: [0.1, 0.01]}}}"
     alone = study(text, "--seeds", 3, "--steps", 2)

@@ -4,6 +4,9 @@ import multiprocessing
 import os
 import traceback
 
+import pytest
+import torch
+
 
 def _report(sender, function, arguments):
     os.environ.setdefault("RANK", "0")  # so that calls without ids draw as they do in the parent
@@ -26,5 +29,7 @@ def in_a_fork(function, *arguments):
     finally:
         process.kill()  # if the test's time ran out
         receiver.close()
+    if failure and "Autograd-and-Fork" in failure and torch.cuda.is_available():
+        pytest.skip("beside a GPU, torch can't train in the fork of a process that has trained")
     assert failure is None, failure
     return result

@@ -140,7 +140,10 @@ def _from_timm(config: Mapping[str, Any], model: Any) -> Preprocessing:
 
 
 def _takes_gray(model: Any) -> bool:
-    """Older releases of timm keep no `in_chans`, so the first convolution has to tell."""
+    """Older releases of timm keep no `in_chans`, so the first convolution has to tell.
+
+    Only a count of 1 can be trusted: TResNet's first convolution takes 48 channels, rearranged from 3.
+    """
     layers = model.modules() if isinstance(model, nn.Module) else ()
     return next((layer.in_channels == 1 for layer in layers if isinstance(layer, nn.Conv2d)), False)
 

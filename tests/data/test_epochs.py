@@ -264,7 +264,6 @@ def test_an_order_that_cannot_be_restored_is_a_warning():
         )
 
 
-@pytest.mark.skipif(torch.__version__ < "2.6", reason="in_order came with torch 2.6")
 def test_a_state_within_an_epoch_out_of_order_is_a_warning():
     loader = make(batch_size=4, num_workers=2, in_order=False)
     batches = iter(loader)

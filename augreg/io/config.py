@@ -74,6 +74,20 @@ def arguments(instance: Any) -> dict[str, Any]:
     return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance) if field.init}
 
 
+def stated_arguments(instance: Any) -> dict[str, Any]:
+    """Without the keyword-only options that are at their defaults, so that a new option changes no older text."""
+    unset = {
+        f.name for f in dataclasses.fields(instance) if f.kw_only and getattr(instance, f.name) == f.default
+    }
+    return {name: value for name, value in arguments(instance).items() if name not in unset}
+
+
+def as_call(instance: Any) -> str:
+    """The Python that builds a dataclass."""
+    listed = ", ".join(f"{name}={value!r}" for name, value in stated_arguments(instance).items())
+    return f"{type(instance).__name__}({listed})"
+
+
 def is_null(value: Any) -> bool:
     return value is None or (
         isinstance(value, Text) and not value.quoted and value in ("", "~", "null", "Null", "NULL", "None")

@@ -124,6 +124,8 @@ class Step:
 
     def __init_subclass__(cls) -> None:
         registry.register(cls)
+        if registry.is_built_in(cls) and "__repr__" not in vars(cls):  # or the dataclass would write its own
+            cls.__repr__ = _as_call  # type: ignore[assignment, method-assign]
 
     def __post_init__(self) -> None:
         try:
@@ -156,7 +158,12 @@ class Step:
 
     def to_config(self) -> Any:
         name = registry.name_in_file(type(self))
-        return {name: {key: value for key, value in config.arguments(self).items() if value is not None}}
+        given = config.stated_arguments(self) if registry.is_built_in(type(self)) else config.arguments(self)
+        return {name: {key: value for key, value in given.items() if value is not None}}
+
+
+def _as_call(step: Step) -> str:
+    return config.as_call(step) if dataclasses.is_dataclass(step) else object.__repr__(step)
 
 
 class OperationStep(Step):

@@ -15,6 +15,7 @@ import torch
 from augreg.core import limits
 from augreg.core.checks import integer, show
 from augreg.core.rng import Ints
+from augreg.io import config
 from augreg.ops.batch import Stack
 from augreg.ops.plan import Classes
 from augreg.ops.stages import Mix, Sizes, Warp
@@ -32,18 +33,30 @@ class _Masks(NamedTuple):
 
 @dataclass(frozen=True)
 class Segmentation(Target):
-    """(H, W) integers, or a palette or gray PIL image, to (N, H, W) int64. Outside the source it is `ignore`.
+    """(H, W) integers, or a palette or gray PIL image, to (N, H, W) int64.
 
-    `swap` lists the pairs of classes, by name or index, that trade places in a mirror image.
+    Args:
+        ignore: The value of pixels that belong to no class.
+        swap: The pairs of classes, by name or index, that trade places in a mirror image.
+        fill: The value outside the source, such as in the corners of a rotation. None is `ignore`.
+
+    Example:
+        >>> pipeline = ar.Pipeline([ar.Shift(x=(1, 1))], targets=ar.Segmentation(fill=0))
+        >>> pipeline(np.zeros((1, 3, 3), np.uint8), np.array([[7, 8, 9]]))[1]
+        tensor([[0, 7, 8]])
     """
 
     follows_cutmix: ClassVar[bool] = True
     ignore: int = 255
     swap: sides.Pairs = ()
+    fill: int | None = dataclasses.field(default=None, kw_only=True)
+
+    __repr__ = config.as_call
 
     def __post_init__(self) -> None:
         ignore = integer("ignore", self.ignore, -(2**63), 2**63 - 1)
-        set_fields(self, ignore=ignore, swap=sides.checked_pairs(self.swap))
+        fill = None if self.fill is None else integer("fill", self.fill, -(2**63), 2**63 - 1)
+        set_fields(self, ignore=ignore, swap=sides.checked_pairs(self.swap), fill=fill)
 
     def bind(self, program: Program) -> Segmentation:
         pairs = sides.as_indexes(self.swap, program.class_names, "give the pipeline classes=, or use indexes")
@@ -68,10 +81,11 @@ class Segmentation(Target):
         if not len(geometry):
             return torch.empty((0, 0, 0), dtype=torch.int64)
         masks = geometry.on_device(masks) if isinstance(masks, list) else geometry.on_device([masks])[0]
+        fill = self.ignore if self.fill is None else self.fill
         for warping, stages in itertools.groupby(geometry.stages, lambda stage: isinstance(stage, Warp)):
             if warping:
                 part = Geometry(list(stages), geometry.backend, geometry.device)
-                masks = part.warp_masks(masks, self.ignore, tables=self._tables(part, relabeled))[:, None]
+                masks = part.warp_masks(masks, fill, tables=self._tables(part, relabeled))[:, None]
                 relabeled = None  # the guard allows no flip or rotation after mixing
             else:
                 for mix in stages:

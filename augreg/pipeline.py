@@ -10,6 +10,7 @@ from typing import Any, overload
 import torch
 
 from augreg import _old_pickles, backends
+from augreg.core import private
 from augreg.core.checks import choice
 from augreg.core.keys import Counter, SampleKeys
 from augreg.engine import pickling
@@ -94,7 +95,7 @@ class Pipeline:
 
         `ids` and `epoch` fix each sample's draws. Without them, every call draws anew.
         """
-        if torch._C._get_tracing_state():
+        if private.is_tracing():
             raise RuntimeError(
                 "a pipeline can't be traced: the trace would hold this one input as a constant. "
                 "Use pipeline.to_module(), which is its evaluation form as an nn.Module"

@@ -50,6 +50,9 @@ class SampleKeys(NamedTuple):
         array = array.astype(np.int64)
         return cls(array, np.full(count, integer("epoch", epoch, 0, 2**62)), occurrences(array))
 
+    def take(self, rows: slice) -> SampleKeys:
+        return SampleKeys(self.ids[rows], self.epochs[rows], self.occurrences[rows], self.view, self.origin)
+
     def hashed(self, seed: int) -> Keys:
         return derive(digest(seed, self.view, *self.origin), self.epochs, self.ids, self.occurrences)
 

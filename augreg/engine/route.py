@@ -17,7 +17,7 @@ from augreg import backends
 from augreg.backends import external
 from augreg.core.keys import Counter, SampleKeys, numbered
 from augreg.core.rng import Ints
-from augreg.engine.lookahead import Lookahead
+from augreg.engine.lookahead import Expected, NextCalls
 from augreg.engine.samples import Parts, split
 from augreg.engine.spec import DTYPES, PipelineSpec
 from augreg.ops.batch import Batch, as_batch, as_clips
@@ -62,7 +62,9 @@ class Route:
         self.reads_targets = self.declared and bool(self.program.reads_classes or self.program.needs_regions)
         self.backend, self.clips, self.counter = backend, spec.clips, counter
         self._output = backends.Output(DTYPES[spec.dtype], spec.channels_last)
-        self._lookahead = Lookahead(self.program)
+        # Only our own draws are made early. A user's `draw` is called with each batch as it comes.
+        self.plans_ahead = not (self.reads_targets or self.program.external or self.program.has_custom_steps)
+        self._next_calls = NextCalls(self.program)
 
     def as_batch(self, images: Any, in_loader: bool = False) -> Batch:
         return (as_clips if self.clips else as_batch)(images, in_loader)
@@ -83,8 +85,9 @@ class Route:
         keys: SampleKeys | None,
         plan: Plan | None = None,
         indexes: Sequence[Any] | Ints | None = None,
+        expected: Expected | None = None,
     ) -> Prepared:
-        """`plan` is this batch's slice of a plan that was drawn ahead with the same keys, if there is one.
+        """Without a `plan`, one is drawn, or taken from the cache in which the batch is `expected`.
 
         `indexes` are the samples' places in their data set, for messages.
         """
@@ -97,10 +100,8 @@ class Route:
             return self._through_external_steps(batch, read, self._samples(sizes, read, keys))
         if isinstance(images, Batch) and not len(sizes):
             plan = self._plan_for_shape(images, read)
-        elif plan is None and keys is None and not self.reads_targets and self._lookahead.serves(sizes):
-            plan = self._lookahead.plan(sizes, *self.counter.take(len(sizes)))
         elif plan is None:
-            plan = program.plan(self._samples(sizes, read, keys))
+            plan = self._cached_or_drawn(sizes, read, keys, expected)
         batch, to_run = (images, plan) if isinstance(images, Batch) else images.read(plan)
         program.check(batch)
         return Prepared(batch, plan if to_run is None else to_run, plan, read.values)
@@ -157,6 +158,17 @@ class Route:
             keys is None,
         )
         return self.program.plan(samples._replace(batch_sizes=batch_sizes))
+
+    def _cached_or_drawn(
+        self, sizes: Sizes, read: Read, keys: SampleKeys | None, expected: Expected | None
+    ) -> Plan:
+        if self.plans_ahead:
+            if expected is None and keys is None and self._next_calls.serves(sizes):
+                expected = self._next_calls.expected(sizes, *self.counter.take(len(sizes)))
+            if expected is not None:
+                view = keys.view if keys else 0
+                return expected.cache.plan(self.program, view, expected.batches, sizes, read.classes)
+        return self.program.plan(self._samples(sizes, read, keys))
 
     def _plan_for_shape(self, empty: Batch, read: Read) -> Plan:
         """An empty slice of a plan for one image, which knows the size that a full batch would have."""

@@ -16,6 +16,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from augreg.core import private
+
 _WORTH_KEEPING = range(2**20, 2**30)  # bytes
 _ALWAYS_KEPT = 3  # blocks: an output, the one before it that is still in use, and one before mixing
 _MOST_KEPT = 2**27  # bytes, with any more blocks
@@ -62,8 +64,7 @@ def empty(
         return torch.empty(shape, dtype=dtype, device="cpu")
     order = (shape[0], *shape[2:], shape[1]) if channels_last else shape
     if shared:  # as torch's own collate does, so that a worker need not copy the batch to hand it over
-        storage = torch.UntypedStorage._new_shared(size)
-        result = torch.empty(0, dtype=dtype, device="cpu").set_(storage).view(order)
+        result = private.shared_bytes(size).view(dtype).view(order)
         return result.permute(0, 3, 1, 2) if channels_last else result
     block = _take(size)
     array = np.ndarray(order, _STORED_AS[dtype], block)

@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from augreg import presets, regularize
+    from augreg.conversion.pipelines import convert
     from augreg.data.datasets.arrays import ArrayDataset
     from augreg.data.datasets.coco import CocoDataset
     from augreg.data.datasets.folder import ImageFolder
@@ -29,6 +30,7 @@ _STEPS = """
     MotionBlur Normalize OneOf Orient PixelStep PoissonNoise Posterize RandAugment RandomCrop RandomResize
     RandomResizedCrop Resize Rotate Rotate90 SaltAndPepper Scale Shear Shift Solarize SpeckleNoise Tilt
     TrivialAugment
+    Always Identity SomeOf
 """.split()  # noqa: SIM905
 
 # Names load on first use, so that `augreg --help` does not wait for torch.
@@ -42,6 +44,7 @@ _HOMES = {
     "Pipeline": "pipeline",
     "SegmentationFolder": "data.datasets.segmentation",
     "YoloFolder": "data.datasets.yolo",
+    "convert": "conversion.pipelines",
     "read_image": "io.images",
     "tta": "inference",
     **dict.fromkeys(_STEPS, "steps"),

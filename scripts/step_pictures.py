@@ -1,7 +1,11 @@
-"""Draw the pictures of docs/steps.md. Each picture's alt text there is the step that it shows."""
+"""Draw the pictures of docs/steps.md. Each picture's alt text there is the step that it shows.
+
+Give the names of some pictures, such as `rotate`, to draw only those.
+"""
 
 import os
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +62,8 @@ def main() -> None:
     for code, target in re.findall(
         r"^!\[(.*)\]\((.*)\)$", (ROOT / "docs" / "steps.md").read_text("utf-8"), re.M
     ):
-        strip(eval(code, names), code, photos).save(ROOT / "docs" / target, quality=80)
+        if not sys.argv[1:] or Path(target).stem in sys.argv[1:]:
+            strip(eval(code, names), code, photos).save(ROOT / "docs" / target, quality=80)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ LAYERS = [
     "cli",
     "lab",
     "data",
-    "inference presets regularize",
+    "conversion inference presets regularize",
     "pipeline",
     "engine",
     "targets",

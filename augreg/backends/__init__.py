@@ -10,9 +10,10 @@ from typing import NamedTuple, Protocol
 import torch as pytorch  # this package has a subpackage named torch
 
 from augreg.core.rng import Ints
+from augreg.ops import color
 from augreg.ops.batch import Batch, Stack
 from augreg.ops.plan import Plan
-from augreg.ops.stages import Stage, Warp
+from augreg.ops.stages import Effect, Stage, Warp
 
 _MODULES = {"cpu": "numba", "torch": "torch", "triton": "triton"}
 NAMES = ("cpu", "torch")  # what a pipeline can ask for
@@ -65,8 +66,19 @@ def choose(name: str | None, device: pytorch.device | None) -> Backend:
 
 def render(backend: Backend, plan: Plan, batch: Batch, output: Output) -> pytorch.Tensor:
     """All slices of a plan share one lowering."""
-    drawn, channels = plan.drawn, batch.channels
-    key = (id(backend), channels)  # each back end is one object for good
+    drawn = plan.drawn
+    key = (id(backend), batch.channels, batch.white)  # each back end is one object for good
     if (lowered := drawn.lowered.get(key)) is None:
-        lowered = drawn.lowered[key] = backend.lower(drawn.stages, len(drawn.sizes), channels)
+        lowered = drawn.lowered[key] = lower(backend, drawn.stages, len(drawn.sizes), batch)
     return lowered.run(batch, plan.rows, output)
+
+
+def lower(backend: Backend, stages: Sequence[Stage], count: int, like: Batch) -> Lowered:
+    """For `count` samples with the channels and the type of `like`."""
+    return backend.lower([_in_unit_range(stage, like.white) for stage in stages], count, like.channels)
+
+
+def _in_unit_range(stage: Stage, white: float) -> Stage:
+    if not (isinstance(stage, Effect) and stage.operation is color.normalize_stored):
+        return stage
+    return Effect(color.normalize, stage.on, {**stage.parameters, "scale": stage.parameters["scale"] * white})

@@ -17,7 +17,7 @@ def run(before: Sequence[Stage], external: External, batch: Batch) -> Batch:
     batch, frames = batch.gathered(), batch.frames
     samples = [clip for stack in batch.stacks for clip in _by_sample(to_array(stack), frames)]
     if before:
-        lowered = backends.load("cpu").lower(before, len(samples), batch.channels)
+        lowered = backends.lower(backends.load("cpu"), before, len(samples), batch)
         sizes = [stage.sizes for stage in before if isinstance(stage, Warp)][-1]
         if all_equal(sizes) or any(isinstance(stage, Mix) for stage in before):
             samples = _by_sample(

@@ -50,6 +50,12 @@ class Batch(NamedTuple):
         return any(map(_holds_integers, self.stacks))
 
     @property
+    def white(self) -> float:
+        """The stored value that means 1."""
+        first = self.stacks[0]
+        return 256.0**first.itemsize - 1 if _holds_integers(first) else 1.0
+
+    @property
     def channels(self) -> int:
         return self.stacks[0].shape[1] if self.packing is None else self.packing.channels
 

@@ -24,6 +24,12 @@ def normalize(images: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
     return images * per_channel(scale) + per_channel(offset)
 
 
+@operation(arrays=("scale", "offset"))
+def normalize_stored(images: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
+    """`normalize` of the values as the input stores them, such as 0..255. Lowering folds that range into `scale`."""
+    return normalize.apply(images, scale, offset)
+
+
 @operation(needs_unit_range=True)
 def brightness(images: Tensor, factor: Tensor) -> Tensor:
     return (images * factor).clamp(0, 1)

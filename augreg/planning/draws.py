@@ -14,6 +14,7 @@ from augreg.planning.compose import compose
 from augreg.planning.slots import FALLBACK, Slot
 from augreg.steps import registry
 from augreg.steps.base import Action, Move, Request
+from augreg.steps.choices import Part
 
 
 class Draw(NamedTuple):
@@ -34,7 +35,8 @@ def draw(
     keys, own_sizes = (samples.keys, sizes) if rows is None else (samples.keys[rows], sizes.take(rows, 0))
     chance = getattr(slot.step, "p", 1.0)
     on = Stream(keys, slot.stream).block(1)[0] < chance if chance < 1 else None
-    request = Request(Stream(keys, slot.stream, first=1), own_sizes, on, samples, rows, class_names)
+    stream = slot.path[-1][0] if isinstance(slot.step, Part) else slot.stream
+    request = Request(Stream(keys, stream, first=1), own_sizes, on, samples, rows, class_names)
     return Draw(slot, request, slot.step.act(request), sizes)
 
 

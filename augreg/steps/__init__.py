@@ -1,8 +1,9 @@
 """The steps of a pipeline. They draw parameters, and hold no pixel code."""
 
+from augreg.steps.always import Always
 from augreg.steps.base import GeometricStep, PixelStep
 from augreg.steps.blur import Blur, MotionBlur
-from augreg.steps.choices import Group, OneOf
+from augreg.steps.choices import Group, Identity, OneOf
 from augreg.steps.color import (
     AutoContrast,
     ColorJitter,
@@ -30,6 +31,7 @@ from augreg.steps.noise import (
     SpeckleNoise,
 )
 from augreg.steps.policies import RandAugment, TrivialAugment
+from augreg.steps.some_of import SomeOf
 
 __all__ = [
     "Albumentations", "AutoContrast", "Blur", "CenterCrop", "ChannelGain", "ColorJitter", "CropAround", "CutMix",
@@ -38,4 +40,5 @@ __all__ = [
     "Orient", "PixelStep", "PoissonNoise", "Posterize", "RandAugment", "RandomCrop", "RandomResize",
     "RandomResizedCrop", "Resize", "Rotate", "Rotate90", "SaltAndPepper", "Scale", "Shear", "Shift", "Solarize",
     "SpeckleNoise", "Tilt", "TrivialAugment",
+    "Always", "Identity", "SomeOf",
 ]  # fmt: skip

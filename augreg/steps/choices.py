@@ -29,15 +29,15 @@ def checked_steps(steps: Any) -> tuple[Step, ...]:
         if not isinstance(step, Step):
             external = any(kind.__module__.startswith("albumentations") for kind in type(step).__mro__)
             fix = (
-                "Wrap it in ar.Albumentations(…)"
+                "Convert the whole pipeline with ar.convert, or wrap this in ar.Albumentations(…)"
                 if external
-                else "Use augreg's steps, or subclass ar.PixelStep"
+                else "Use augreg's steps, subclass ar.PixelStep, or convert a whole pipeline with ar.convert"
             )
             raise TypeError(f"{show(step)} is not an augreg step. {fix}")
     return steps
 
 
-def _conditional_steps(steps: Any) -> tuple[Step, ...]:
+def conditional_steps(steps: Any) -> tuple[Step, ...]:
     checked = checked_steps(steps)
     if not checked:
         raise ValueError("steps is empty, so there is nothing to choose")
@@ -52,6 +52,19 @@ def eval_forms(steps: Iterable[Step]) -> tuple[Step, ...]:
 
 
 @dataclass(frozen=True)
+class Identity(Step):
+    """Leave the image as it is. As a choice of `OneOf`, it lets a sample skip a crop and keep its own size.
+
+    Example:
+        >>> step = ar.OneOf([ar.RandomCrop(4), ar.Identity()], weights=[0.8, 0.2])
+    """
+
+
+class Part(Step):
+    """One of the parts that an enclosing step is made of. All parts read that step's random stream, and so agree."""
+
+
+@dataclass(frozen=True)
 class OneOf(Step):
     """One of `steps` for each sample, with chances in proportion to `weights`."""
 
@@ -60,7 +73,7 @@ class OneOf(Step):
     p: float = 1.0
 
     def checked(self) -> dict[str, Any]:
-        steps = _conditional_steps(self.steps)
+        steps = conditional_steps(self.steps)
         weights = None if self.weights is None else several("weights", self.weights, 0, 1e12)
         if weights is not None and (len(weights) != len(steps) or not any(weights)):
             raise ValueError(
@@ -117,7 +130,7 @@ class Group(Step):
 
     def checked(self) -> dict[str, Any]:
         return {
-            "steps": _conditional_steps(self.steps),
+            "steps": conditional_steps(self.steps),
             "classes": None if self.classes is None else _class_list(self.classes),
             "epochs": None if self.epochs is None else _epoch_range(self.epochs),
         }

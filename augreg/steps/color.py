@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from augreg.core.checks import integer, is_number, number
 from augreg.core.rng import Stream
 from augreg.ops import color, filters
 from augreg.ops.batch import Batch
+from augreg.ops.operation import Operation
 from augreg.ops.stages import Effect, Parameter, Sizes
 from augreg.steps.arguments import Range, WholeRange, around, ends, several, span
 from augreg.steps.base import Action, OperationStep, Request, Step, Traits
@@ -157,11 +158,26 @@ class Equalize(OperationStep):
 
 @dataclass(frozen=True)
 class Normalize(OperationStep):
-    """(value − mean) / std, with one number for all channels or one for each."""
+    """(value − mean) / std, where integer images have been scaled to 0..1. It stays in evaluation.
+
+    Args:
+        mean: One number for all channels, or one for each.
+        std: Likewise.
+        max_value: If given, values are divided by this and not by their type's maximum, floats too. It is
+            albumentations' `max_pixel_value`.
+
+    Example:
+        >>> ar.Pipeline([ar.Normalize(0.5, 0.25)])(np.full((2, 2), 255, np.uint8)).max().item()
+        2.0
+    """
 
     mean: float | tuple[float, ...]
     std: float | tuple[float, ...]
-    operation = color.normalize
+    max_value: float | None = field(default=None, kw_only=True)
+
+    @property
+    def operation(self) -> Operation:  # type: ignore[override]
+        return color.normalize if self.max_value is None else color.normalize_stored
 
     def checked(self) -> dict[str, Any]:
         checked = {
@@ -173,6 +189,8 @@ class Normalize(OperationStep):
             raise ValueError(
                 f"mean has {lengths[0]} values and std has {lengths[1]}; give one, or one per channel"
             )
+        if self.max_value is not None:
+            checked["max_value"] = number("max_value", self.max_value, 1e-12, 1e12)
         return checked
 
     def per_channel(self) -> list[tuple[float, float]]:
@@ -183,11 +201,12 @@ class Normalize(OperationStep):
     @property
     def traits(self) -> Traits:
         pairs = self.per_channel()
-        in_bytes = any(mean > 2 or std >= 16 for mean, std in pairs)
+        in_bytes = self.max_value is None and any(mean > 2 or std >= 16 for mean, std in pairs)
+        only_scales = self.max_value in (255, 65535) and set(pairs) == {(0, 1)}
         return Traits(
             actions=(self.operation,),
             unconditional=True,
-            normalizes=True,
+            normalizes=not only_scales,
             channels=len(pairs) if len(pairs) > 1 else None,
             check_images=self._warn_of_byte_units if in_bytes else None,
         )
@@ -201,7 +220,7 @@ class Normalize(OperationStep):
             )
 
     def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
-        terms = np.array([(1 / std, -mean / std) for mean, std in self.per_channel()])
+        terms = np.array([(1 / (std * (self.max_value or 1)), -mean / std) for mean, std in self.per_channel()])
         return {"scale": terms[None, :, 0], "offset": terms[None, :, 1]}
 
     def for_eval(self) -> Step:

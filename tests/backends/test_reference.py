@@ -72,6 +72,7 @@ def test_a_list_of_mixed_sizes_and_dtypes_matches_the_reference():
 
 def test_the_reference_knows_every_step():
     known = {*reference.geometry.STEPS, *reference.tones.STEPS}
+    known |= {"Always", "Identity", "SomeOf"}
     known |= {"OneOf", "Group", "TrivialAugment", "RandAugment", "MixUp", "CutMix"}
     elsewhere = {"Albumentations", "LabelNoise", "LabelSmoothing", "CropAround"}  # they need more than pixels
     assert {

@@ -17,6 +17,7 @@ from tests.support.strategies import pixels
 # Only steps with required arguments need an entry.
 ARGUMENTS = {
     "Albumentations": [A.Compose([A.Affine(rotate=(-20, 20), p=1), A.RandomGamma(p=1)])],
+    "Always": [[ar.Solarize()]],
     "CenterCrop": [12],
     "ColorJitter": [0.3, 0.3, 0.3, 0.1, 0.3],
     "CropAround": [12],
@@ -37,10 +38,12 @@ ARGUMENTS = {
     "Scale": [0.2],
     "Shear": [20],
     "Shift": [3],
+    "SomeOf": [[ar.Rotate(20), ar.Solarize(), ar.Gamma()], 2],
     "Tilt": [30],
 }
 KINDS = [kind for name in steps.__all__ if dataclasses.is_dataclass(kind := getattr(ar, name))]
-PREPROCESSING = {"CenterCrop", "CropAround", "Letterbox", "Normalize", "Orient", "Resize"}
+KINDS.remove(ar.Identity)  # it is the one step that does nothing
+PREPROCESSING = {"Always", "CenterCrop", "CropAround", "Letterbox", "Normalize", "Orient", "Resize"}
 CROPS = {"RandomCrop", "RandomResizedCrop"}
 IMAGES, LABELS = pixels((6, 18, 18, 3)) // 2 + 20, [0, 1, 2, 0, 1, 2]
 POINTS = 2 + 14 * pixels((6, 4, 2), "float32")

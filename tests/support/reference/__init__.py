@@ -42,7 +42,8 @@ def run(
     in_warp, unmixed, mixed = [], None, set()
     for entry in _in_order(steps):
         step = entry.step
-        reached = {n: Draws(key, entry.name) for n, key in enumerate(keys) if taken[n] >= set(entry.path)}
+        stream = entry.path[-1][0] if isinstance(step, Turn) else entry.name
+        reached = {n: Draws(key, stream) for n, key in enumerate(keys) if taken[n] >= set(entry.path)}
         lucky = {n: draws for n, draws in reached.items() if draws.uniform() < getattr(step, "p", 1)}
         if _branches(step):
             for n in reached:
@@ -97,10 +98,41 @@ def _branches(step):
         crops = step.for_eval() if step.p < 1 else None
         crops = () if crops is None else crops.steps if isinstance(step, ar.Group) else [crops]
         return {**dict(enumerate(own)), **({LEFT_OUT: crops} if crops else {})}
+    if isinstance(step, ar.Always):
+        return {0: step.steps}
+    if isinstance(step, ar.SomeOf):
+        turns = (step.n or len(step.steps)) if step.shuffle or step.replace else len(step.steps)
+        return {0: [Turn(step, index) for index in range(turns)]}
+    if isinstance(step, Turn):
+        steps = step.owner.steps
+        return {n: [one] for n, one in enumerate(steps if step.takes_any else [steps[step.index]])}
     return {0: step.expand()} if isinstance(step, ar.TrivialAugment | ar.RandAugment) else {}
 
 
+class Turn(NamedTuple):
+    """One place in the order of a SomeOf."""
+
+    owner: object
+    index: int
+
+    @property
+    def takes_any(self):
+        return self.owner.shuffle or self.owner.replace
+
+    def pick(self, draws):
+        owner, count = self.owner, len(self.owner.steps)
+        if owner.replace:
+            picks = [draws.integer(0, count - 1) for _ in range(owner.n or count)]
+        else:
+            picks = draws.several(count).argsort().tolist()[: owner.n]
+        if not self.takes_any:
+            return 0 if self.index in picks else LEFT_OUT
+        return (picks if owner.shuffle else sorted(picks))[self.index]
+
+
 def _pick(step, draws):
+    if isinstance(step, Turn):
+        return step.pick(draws)
     if not isinstance(step, ar.OneOf):
         return 0
     weights = np.array(step.weights or [1] * len(step.steps))
@@ -136,7 +168,7 @@ def _interleaved(branches):
 
 
 def _does_nothing(step):
-    return step == ar.ColorJitter(p=getattr(step, "p", 1))
+    return step == ar.Identity() or step == ar.ColorJitter(p=getattr(step, "p", 1))
 
 
 def _joins(entry, earlier):

@@ -1,0 +1,1 @@
+"""Pipelines of albumentations, torchvision and timm, run by augreg's own steps."""

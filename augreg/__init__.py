@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from augreg.io.images import read_image
     from augreg.pipeline import Pipeline
     from augreg.steps import *  # noqa: F403
-    from augreg.targets import Keypoints, Objects, PairedImage, Segmentation, Target
+    from augreg.targets import BinaryMasks, Keypoints, Objects, PairedImage, Segmentation, Target
 
 _STEPS = """
     Albumentations AutoContrast Blur CenterCrop ChannelGain ColorJitter CropAround CutMix Elastic Equalize Erase
@@ -48,7 +48,9 @@ _HOMES = {
     "read_image": "io.images",
     "tta": "inference",
     **dict.fromkeys(_STEPS, "steps"),
-    **dict.fromkeys(["Keypoints", "Objects", "PairedImage", "Segmentation", "Target"], "targets"),
+    **dict.fromkeys(
+        ["BinaryMasks", "Keypoints", "Objects", "PairedImage", "Segmentation", "Target"], "targets"
+    ),
 }
 _MODULES = ["presets", "regularize"]
 

@@ -17,7 +17,10 @@ from augreg.ops.batch import Stack
 from augreg.ops.plan import Plan, composed
 from augreg.ops.stages import CONSTANT, EDGE, Bools, Matrices, Mix, Sizes, Warp, all_equal
 from augreg.targets import points as point_maps
-from augreg.targets.values import to_numpy
+from augreg.targets.values import check_size, to_numpy
+
+_LONGEST_STRIDE = 64
+_BAND_PIXELS = 2**16  # resampled at a time, so that memory stays near the result's
 
 
 class Geometry:
@@ -87,12 +90,18 @@ class Geometry:
     def warp_masks(
         self, masks: Any, ignore: int, dtype: torch.dtype = torch.int64, tables: Ints | None = None
     ) -> torch.Tensor:
-        """As a back end's `warp_masks`. The edge border's streaks show no class, so they are `ignore` too."""
-        warps = [
-            warp._replace(borders=np.where(warp.borders == EDGE, CONSTANT, warp.borders).astype(np.uint8))
-            for warp in self.warps
+        """As a back end's `warp_masks`."""
+        return self.backend.warp_masks(self.for_masks().warps, masks, ignore, dtype, tables)
+
+    def for_masks(self) -> Geometry:
+        """The edge border's streaks show no class, so for a mask they lie outside the source."""
+        stages = [
+            stage._replace(borders=np.where(stage.borders == EDGE, CONSTANT, stage.borders).astype(np.uint8))
+            if isinstance(stage, Warp)
+            else stage
+            for stage in self.stages
         ]
-        return self.backend.warp_masks(warps, masks, ignore, dtype, tables)
+        return Geometry(stages, self.backend, self.device)
 
     def on_device(self, stacks: Sequence[Stack]) -> list[Stack]:
         """Arrays and tensors where the images are, in one transfer. For the host, arrays stay as they are."""
@@ -130,21 +139,32 @@ class InverseGeometry(Geometry):
         return visible
 
     def resample(self, row: int, maps: torch.Tensor, fill: float, mode: str = "nearest") -> torch.Tensor:
-        """One sample's (K, H, W) maps at the source's size. What the output doesn't show is `fill`."""
+        """One sample's (K, H, W) maps at the source's size. What the output doesn't show is `fill`.
+
+        The maps have the output's size, or a whole fraction of it, as a model's logits at a stride do.
+        """
         (height, width), (rows, columns) = self.sizes[row].tolist(), maps.shape[1:]
-        centers = np.stack(np.meshgrid(np.arange(width) + 0.5, np.arange(height) + 0.5), axis=-1)
+        whole = self.source_sizes[row]
+        strides = np.arange(2, _LONGEST_STRIDE + 1)[:, None]
+        if not (np.abs(whole / strides - (rows, columns)) < 1).all(1).any():
+            check_size((rows, columns), row, self.source_sizes, "prediction")
+        maps = maps if mode == "nearest" else maps.float()
+        result, band = maps.new_empty((len(maps), height, width)), max(_BAND_PIXELS // width, 1)
         forward = Geometry(self.warps, self.backend, self.device)
-        (points,), (visible,) = forward.move(centers[None], np.array([row]))
-        points[~visible] = 0
-        if not len(maps):
-            return maps.new_empty((0, height, width))
-        if mode == "nearest":
-            x, y = np.moveaxis((points + 2.0**-26).astype(np.int64).clip(0, (columns - 1, rows - 1)), 2, 0)
-            result = maps.flatten(1)[:, upload(y * columns + x, maps.device)]
-        else:
-            grid = upload((2 * points / (columns, rows) - 1).astype(np.float32), maps.device)
-            result = torch.nn.functional.grid_sample(maps[None].float(), grid[None], mode, "border", False)[0]
-        return result.masked_fill(upload(~visible, maps.device), fill)
+        for top in range(0, height if len(maps) else 0, band):
+            centers = np.meshgrid(np.arange(width) + 0.5, np.arange(top, min(top + band, height)) + 0.5)
+            (points,), (visible,) = forward.move(np.stack(centers, axis=-1)[None], np.array([row]))
+            points = np.where(visible[..., None], points * (np.array((columns, rows)) / whole[::-1]), 0)
+            if mode == "nearest":
+                x, y = np.moveaxis(
+                    (points + 2.0**-26).astype(np.int64).clip(0, (columns - 1, rows - 1)), 2, 0
+                )
+                part = maps.flatten(1)[:, upload(y * columns + x, maps.device)]
+            else:
+                grid = upload((2 * points / (columns, rows) - 1).astype(np.float32), maps.device)
+                part = torch.nn.functional.grid_sample(maps[None], grid[None], mode, "border", False)[0]
+            result[:, top : top + band] = part.masked_fill(upload(~visible, maps.device), fill)
+        return result
 
     def stacked(self, results: list[torch.Tensor]) -> torch.Tensor | list[torch.Tensor]:
         return torch.stack(results) if results and all_equal(self.sizes) else results

@@ -72,7 +72,6 @@ class PairedImage(Target):
         assert isinstance(geometry, InverseGeometry)
         results = []
         for row, maps in enumerate(map(as_tensor, predictions)):
-            check_size(tuple(maps.shape[-2:]), row, geometry.source_sizes, "prediction")
             channels = maps.float().reshape(-1, *maps.shape[-2:])
             fills = np.resize(self.fill, len(channels)).tolist()
             if len(set(fills)) == 1:

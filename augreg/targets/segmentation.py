@@ -110,13 +110,12 @@ class Segmentation(Target):
         for row, given in enumerate(predictions):
             maps = as_tensor(given)
             if maps.is_floating_point() and maps.ndim in (2, 3):
-                check_size(tuple(maps.shape[-2:]), row, geometry.source_sizes, "prediction")
                 scores = geometry.resample(row, maps.reshape(-1, *maps.shape[-2:]), 0, "bilinear")
                 if self.swap and geometry.mirrored[row] and len(scores) > 1:
                     scores = scores[sides.permutation(self.swap, len(scores)).tolist()]
                 results.append(scores if maps.ndim == 3 else scores[0])
                 continue
-            mask = _checked_mask(maps, row, geometry.source_sizes).long()
+            mask = (maps[None] if maps.ndim == 2 else _checked_mask(maps, row, geometry.source_sizes)).long()
             if tables is not None:
                 table = torch.from_numpy(tables[row]).to(mask.device)
                 mask = torch.where(
@@ -157,7 +156,7 @@ def _checked_mask(given: Any, row: int, sizes: Sizes) -> Stack:
         raise BadSample(
             row,
             f"its mask has the shape {shape}, and must hold one class index for each pixel. Convert colors to "
-            "indexes, or use ar.PairedImage(interpolation='nearest') for several channels",
+            "indexes, or use ar.BinaryMasks() for a plane of 0 and 1 for each class",
         )
     if len(shape) not in (2, 3):
         raise BadSample(row, f"its mask must be (H, W) integers, not {show(given)}")
@@ -166,8 +165,8 @@ def _checked_mask(given: Any, row: int, sizes: Sizes) -> Stack:
     if mask.is_floating_point() if isinstance(mask, torch.Tensor) else mask.dtype.kind == "f":
         raise BadSample(
             row,
-            f"its mask is {mask.dtype}, and class indexes are integers. Convert it, or use ar.PairedImage() for "
-            "values such as depth",
+            f"its mask is {mask.dtype}, and class indexes are integers. Convert it, or use ar.BinaryMasks() for "
+            "values in 0..1, or ar.PairedImage() for values such as depth",
         )
     return mask.reshape(1, *size)
 

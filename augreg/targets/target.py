@@ -129,8 +129,8 @@ def checked_targets(targets: Any) -> Declaration:
             raise TypeError(f"{one.__name__} is a class, not a target. Call it: {one.__name__}(…)")
         if not isinstance(one, Target):
             raise TypeError(
-                "targets must be ar.Segmentation(), ar.Objects(…), ar.Keypoints(…), ar.PairedImage(), a subclass of "
-                f"ar.Target or a dict of these, not {show(one)}"
+                "targets must be ar.Segmentation(), ar.BinaryMasks(), ar.Objects(…), ar.Keypoints(…), "
+                f"ar.PairedImage(), a subclass of ar.Target or a dict of these, not {show(one)}"
             )
     return dict(targets) if isinstance(targets, Mapping) else targets
 

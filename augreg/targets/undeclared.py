@@ -1,4 +1,4 @@
-"""Warn of a target that looks like a mask or a second image, and that nobody has declared."""
+"""Warn of a target that looks like a mask, a second image or boxes, and that nobody has declared."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ import PIL.Image
 
 from augreg.core.rng import Ints
 from augreg.planning.program import Program
+
+_POSITIONS = ("boxes", "bboxes", "bbox", "keypoints", "polygons")
 
 
 def warn_if_undeclared(values: Any, program: Program, size: Ints, stacked: bool) -> None:
@@ -24,10 +26,26 @@ def warn_if_undeclared(values: Any, program: Program, size: Ints, stacked: bool)
             "both, declare it: targets=ar.Segmentation(), targets=ar.PairedImage(), or a dict of these",
             stacklevel=1,
         )
+    elif name := _positions(values):
+        warnings.warn(
+            f"a target has {name}, but {program.mover} moves only the image. To move both, declare it: "
+            "targets=ar.Objects('xyxy'), targets=ar.Keypoints(…), or a dict of these",
+            stacklevel=1,
+        )
 
 
 def may_hold_images(values: Any) -> bool:
-    return any(len(shape) >= 2 for shape in _shapes(values, stacked=True))
+    return any(len(shape) >= 2 for shape in _shapes(values, stacked=True)) or bool(_positions(values))
+
+
+def _positions(value: Any) -> str | None:
+    """What in the first sample holds boxes or points, for a message."""
+    if isinstance(value, Mapping):
+        own = (f"the entry {key!r}" for key in _POSITIONS if value.get(key) is not None)
+        return next(own, None) or next(filter(None, map(_positions, value.values())), None)
+    if isinstance(value, list | tuple):
+        return _positions(value[0]) if value else None
+    return f"torchvision's {type(value).__name__}" if hasattr(value, "canvas_size") else None
 
 
 def _shapes(value: Any, stacked: bool) -> list[tuple[int, ...]]:

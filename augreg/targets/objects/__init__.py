@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from augreg.backends.plain import upload
-from augreg.core.checks import choice, flag, number, show
+from augreg.core import limits
+from augreg.core.checks import choice, flag, integer, is_number, number, show
 from augreg.core.rng import Ints
 from augreg.ops.plan import Classes, Regions
-from augreg.ops.stages import Sizes
+from augreg.ops.stages import Bools, Sizes
 from augreg.planning.program import Program
+from augreg.steps import arguments
 from augreg.targets import sides
 from augreg.targets.geometry import Geometry, InverseGeometry
 from augreg.targets.keypoints import Keypoints
 from augreg.targets.objects import boxes as box_formats
-from augreg.targets.objects import moving, outlines, reading
+from augreg.targets.objects import moving, names, oriented, outlines, polygons, reading, results
 from augreg.targets.objects.reading import Table, has
 from augreg.targets.points import ROUNDING
 from augreg.targets.target import Target, set_fields
-from augreg.targets.values import BadSample, as_tensor, check_size, numbers, to_numpy
+from augreg.targets.values import BadSample, as_tensor, length, numbers
 
-_OWN_ENTRIES = ("boxes", "labels", "polygons", "masks", "keypoints", "index")
 _UNNAMED = Keypoints(swap=())
 
 
@@ -35,20 +35,44 @@ class Objects(Target):
     """A dict of `boxes` and `labels`, to a list of such dicts of tensors, as torchvision's detectors take.
 
     A dict may also have `polygons`, `masks`, `keypoints` and the `fields`, each with a row for each box. Other entries
-    pass untouched. The result gains `index`, the rows that were kept: an object is dropped if less than
-    `min_visibility` of it is left, or a side of its box is under `min_size` pixels. A box comes from the clipped
-    polygon or mask, or else from the ellipse inside it, or with `fit="corners"` from its corners.
-    With `rasterize`, polygons also become `masks`.
+    pass untouched. The result gains `index`, the rows that were kept. A box comes from the object's clipped polygon or
+    mask, if it has one.
+
+    Args:
+        box_format: "xyxy" (or "pascal_voc"), "xywh" (or "coco") or "cxcywh" in pixels; "yolo" and "albumentations",
+            which are cxcywh and xyxy in 0..1; or, for oriented boxes, torchvision's "cxcywhr" or "xyxyxyxy".
+        output_format: the result's format. It is "xyxy" by default, and `box_format` for oriented boxes.
+        keypoints: the keypoints' names, or an `ar.Keypoints`.
+        fields: the other entries that have a row for each box.
+        min_visibility: an object is dropped if less than this fraction of it is left.
+        min_size: it is also dropped if a side of its box is under this many output pixels; or (height, width).
+        fit: the shape of an object that has only its box: the "ellipse" inside it, or its "corners".
+        rasterize: whether polygons also become `masks`.
+        min_area: an object is dropped if its box has fewer output pixels than this.
+        drop_crowds: whether to drop the objects whose `iscrowd` is set.
+        mask_stride: `masks` come at 1/mask_stride of the image's size, rounded up.
+        keys: your own names for the entries, such as {"boxes": "bbox", "labels": "category"}.
+
+    Example:
+        >>> pipeline = ar.Pipeline([ar.Flip(p=1)], targets=ar.Objects("coco", keys={"boxes": "bbox"}))
+        >>> image, target = pipeline(np.zeros((10, 20, 3), np.uint8), {"bbox": [[2, 1, 4, 3]], "labels": [5]})
+        >>> target["bbox"].tolist()
+        [[14.0, 1.0, 18.0, 4.0]]
     """
 
     box_format: str
-    output_format: str = "xyxy"
+    output_format: str | None = None
     keypoints: Keypoints | None = None
     fields: tuple[str, ...] = ("iscrowd", "area")
     min_visibility: float = 0
-    min_size: float = 1
+    min_size: float | tuple[float, float] = 1
     fit: str = "ellipse"
     rasterize: bool = True
+    _: KW_ONLY
+    min_area: float = 0
+    drop_crowds: bool = False
+    mask_stride: int = 1
+    keys: dict[str, str] | None = dataclasses.field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.fields, str) or not isinstance(self.fields, Iterable):
@@ -57,18 +81,37 @@ class Objects(Target):
             raise TypeError(
                 f"keypoints must be ar.Keypoints(…) or a list of names, not {show(self.keypoints)}"
             )
+        given = _format("box_format", self.box_format)
+        is_oriented = given in box_formats.ORIENTED
+        output = _format("output_format", self.output_format or (given if is_oriented else "xyxy"))
+        if is_oriented != (output in box_formats.ORIENTED):
+            raise ValueError(
+                f"box_format={given!r} and output_format={output!r} must both be oriented formats "
+                f"({' or '.join(map(repr, box_formats.ORIENTED))}), or neither"
+            )
+        if not is_number(self.min_size) and length(self.min_size) != 2:
+            raise ValueError(f"min_size must be a number or (height, width), not {show(self.min_size)}")
+        keys = {} if self.keys is None else names.checked(self.keys)
+        standard = {own: name for name, own in keys.items()}
+        fields = dict.fromkeys(standard.get(name, str(name)) for name in self.fields)
         set_fields(
             self,
-            box_format=choice("box_format", self.box_format, box_formats.FORMATS),
-            output_format=choice("output_format", self.output_format, box_formats.FORMATS),
+            box_format=given,
+            output_format=output,
             keypoints=Keypoints(self.keypoints)
             if isinstance(self.keypoints, list | tuple)
             else self.keypoints,
-            fields=tuple(str(name) for name in self.fields if name not in _OWN_ENTRIES),
+            fields=tuple(name for name in fields if name not in names.OWN_ENTRIES),
             min_visibility=number("min_visibility", self.min_visibility, 0, 1),
-            min_size=number("min_size", self.min_size, 0),
+            min_size=number("min_size", self.min_size, 0)
+            if is_number(self.min_size)
+            else arguments.several("min_size", self.min_size, 0, limits.MAX_SIDE),
             fit=choice("fit", self.fit, ("ellipse", "corners")),
             rasterize=flag("rasterize", self.rasterize),
+            min_area=number("min_area", self.min_area, 0),
+            drop_crowds=flag("drop_crowds", self.drop_crowds),
+            mask_stride=integer("mask_stride", self.mask_stride, 1, limits.MAX_SIDE),
+            keys=keys or None,
         )
 
     def bind(self, program: Program) -> Objects:
@@ -78,17 +121,23 @@ class Objects(Target):
         return dataclasses.replace(self, keypoints=self.keypoints.bind(program))
 
     def read(self, targets: Sequence[Any], sizes: Sizes) -> Table:
-        table = reading.read_boxes(targets, sizes, self.box_format)
+        table = self._read_boxes(targets, sizes, self.box_format)
         table = table._replace(labels=reading.read_labels(table))
         present = set().union(*table.samples)
         for name in present.intersection(self.fields):
             list(reading.entries(table, name))
         if "polygons" in present or "masks" in present:
-            table = reading.with_shapes(table, sizes, self.box_format == "yolo")
+            table = reading.with_shapes(table, sizes, self.box_format in box_formats.RELATIVE)
         return self._with_keypoints(table, sizes, self.box_format) if "keypoints" in present else table
 
+    def _read_boxes(self, targets: Sequence[Any], sizes: Sizes, box_format: str) -> Table:
+        samples = [names.to_standard(one, self.keys) for one in targets] if self.keys else targets
+        return reading.read_boxes(samples, sizes, box_format)._replace(given=list(targets))
+
     def _with_keypoints(self, table: Table, sizes: Sizes, box_format: str) -> Table:
-        table = reading.with_keypoints(table, sizes, self.keypoints or _UNNAMED, box_format == "yolo")
+        table = reading.with_keypoints(
+            table, sizes, self.keypoints or _UNNAMED, box_format in box_formats.RELATIVE
+        )
         if self.keypoints is None and table.keypoints is not None and table.keypoints.size:
             raise BadSample(
                 next(reading.entries(table, "keypoints"))[0],
@@ -101,56 +150,80 @@ class Objects(Target):
         table = values
         if not len(geometry):
             return []
+        assert self.output_format
         moved = moving.moved(table, geometry, self.fit, needs_visibility=self.min_visibility > 0)
-        sides_left = np.diff(moved.boxes.astype(np.float32).reshape(-1, 2, 2), axis=1)[:, 0].min(1)
-        keep = (
-            (sides_left > 0) & (moved.visibility > 0) & (moved.visibility >= self.min_visibility - ROUNDING)
-        )
-        keep &= (moved.boxes[:, 2:] - moved.boxes[:, :2]).min(1) >= self.min_size - ROUNDING
-        kept = np.flatnonzero(keep)
+        kept = np.flatnonzero(self._stays(moved) & (~reading.crowds(table) if self.drop_crowds else True))
         rows = table.rows[kept]
-        counts, index = np.bincount(rows, minlength=len(geometry)).tolist(), kept - table.starts[rows]
-        boxes = box_formats.from_corners(moved.boxes[kept], self.output_format, geometry.sizes[rows])
-        columns = {"boxes": boxes.astype(np.float32), "labels": table.labels[kept], "index": index}
+        counts, index = np.bincount(rows, minlength=len(geometry)), kept - table.starts[rows]
+        if moved.quads is None:
+            boxes = box_formats.from_corners(moved.boxes[kept], self.output_format, geometry.sizes[rows])
+        else:
+            boxes = oriented.from_quads(moved.quads[kept], self.output_format)
+        columns: dict[str, results.Column] = {"boxes": boxes.astype(np.float32)}
+        columns |= {"labels": table.labels[kept], "index": index}
         if table.keypoints is not None:
             columns["keypoints"] = (self.keypoints or _UNNAMED).moved(table.keypoints[kept], rows, geometry)
-        has_polygons = table.polygons is not None
-        if any(has(sample, "masks") for sample in table.samples) or (has_polygons and self.rasterize):
-            columns["masks"] = moving.kept_masks(table, moved, keep, geometry, self.rasterize)
+        present = {name for sample in table.samples for name, value in sample.items() if value is not None}
+        if "masks" in present or (moved.polygons is not None and self.rasterize):
+            columns["masks"] = results.masks(
+                moved, kept, rows, geometry.sizes, self.mask_stride, self.rasterize
+            )
         if moved.polygons is not None:
-            columns["polygons"] = moving.padded(moved.polygons, kept).astype(np.float32)
-        results = [dict(sample) for sample in table.samples]
-        for name in self.fields:
-            if any(has(sample, name) for sample in table.samples):
-                column = moved.areas[kept].astype(np.float32) if name == "area" else _field(table, name, kept)
-                if isinstance(column, np.ndarray):
-                    columns[name] = column
-                else:
-                    for result, own in zip(results, column, strict=True):
-                        result.update({} if own is None else {name: own})
-        return _with_columns(results, columns, counts, geometry)
+            slots = np.full(len(table.rows), -1)
+            slots[kept] = np.arange(len(kept))
+            columns["polygons"] = [*polygons.padded(moved.polygons, slots, rows, len(geometry))]
+        samples = [dict(sample) for sample in table.samples]
+        for name in (name for name in self.fields if name in present):
+            column = (
+                moved.areas[kept].astype(np.float32)
+                if name == "area"
+                else results.field(table, name, kept, counts)
+            )
+            if isinstance(column, np.ndarray):
+                columns[name] = column
+            else:
+                for sample, own in zip(samples, column, strict=True):
+                    sample.update({} if own is None else {name: own})
+        if unlisted := present.difference(self.fields, names.OWN_ENTRIES):
+            reading.warn_of_unlisted(table, unlisted, counts != np.diff(table.starts))
+        return self._named(results.with_columns(samples, columns, counts, geometry), table)
+
+    def _stays(self, moved: moving.Moved) -> Bools:
+        least_sides = np.broadcast_to(self.min_size, 2)[::-1] - ROUNDING
+        return (
+            ((moved.sides > 0) & (moved.sides >= least_sides)).all(1)
+            & (moved.sides.prod(1) >= self.min_area - ROUNDING)
+            & (moved.visibility > 0)
+            & (moved.visibility >= self.min_visibility - ROUNDING)
+        )
+
+    def _named(self, samples: list[dict[str, Any]], table: Table) -> list[dict[str, Any]]:
+        if not self.keys:
+            return samples
+        return [names.to_own(*pair, self.keys) for pair in zip(samples, table.given, strict=True)]
 
     def to_source(self, predictions: Sequence[Any], geometry: Geometry) -> list[dict[str, Any]]:
         """Every row is kept, so scores still match. Boxes are taken in `output_format`, and given in `box_format`."""
-        assert isinstance(geometry, InverseGeometry)
-        table = reading.read_boxes(predictions, geometry.source_sizes, self.output_format)
-        rows, sizes, counts = table.rows, geometry.sizes[table.rows], np.diff(table.starts).tolist()
-        objects = np.arange(len(rows))
-        if self.fit == "ellipse":
-            shapes = outlines.ellipses(table.boxes, objects, rows, geometry.matrices)
+        assert isinstance(geometry, InverseGeometry) and self.output_format
+        table = self._read_boxes(predictions, geometry.source_sizes, self.output_format)
+        rows, sizes = table.rows, geometry.sizes[table.rows]
+        if table.quads is None:
+            shapes = moving.box_shapes(table, np.arange(len(rows)), geometry, self.fit)
+            corners = shapes._replace(points=geometry.move(shapes.points, shapes.point_rows)[0]).boxes(
+                len(rows)
+            )
+            corners = box_formats.inside(np.nan_to_num(corners, posinf=0, neginf=0), sizes)
+            boxes = box_formats.from_corners(corners, self.box_format, sizes)
         else:
-            shapes = outlines.rectangles(table.boxes, objects, rows)
-        corners = shapes._replace(points=geometry.move(shapes.points, shapes.point_rows)[0]).boxes(len(rows))
-        corners = box_formats.inside(np.nan_to_num(corners, posinf=0, neginf=0), sizes)
-        columns = {"boxes": box_formats.from_corners(corners, self.box_format, sizes).astype(np.float32)}
+            boxes = oriented.from_quads(oriented.moved(table.quads, rows, geometry), self.box_format)
+        columns = {"boxes": boxes.astype(np.float32)}
         points = self._with_keypoints(table, geometry.source_sizes, "xyxy").keypoints
         if points is not None:
             columns["keypoints"] = (self.keypoints or _UNNAMED).moved(points, rows, geometry)
-        results = _with_columns([dict(sample) for sample in table.samples], columns, counts, geometry)
-        for row, result in enumerate(results):
+        samples = results.with_columns(table.samples, columns, np.diff(table.starts), geometry)
+        for row, result in enumerate(samples):
             if has(result, "masks"):
                 masks = as_tensor(result["masks"])
-                check_size(tuple(masks.shape[-2:]), row, geometry.source_sizes, "objects' mask")
                 mode = "bilinear" if masks.is_floating_point() else "nearest"
                 back = geometry.resample(row, masks.flatten(0, -3), 0, mode)
                 result["masks"] = back.reshape(*masks.shape[:-2], *back.shape[1:])
@@ -161,7 +234,7 @@ class Objects(Target):
             if has(result, "area") and "area" in self.fields:
                 scale = abs(np.linalg.det(geometry.matrices[row, :2, :2] / geometry.matrices[row, 2, 2]))
                 result["area"] = as_tensor(result["area"]) * float(scale)
-        return results
+        return self._named(samples, table)
 
     def find_classes(self, values: Table) -> Classes:
         if len(values.labels) and values.labels.min() < 0:
@@ -186,33 +259,6 @@ class Objects(Target):
         return isinstance(value, list | tuple)
 
 
-def _with_columns(
-    results: list[dict[str, Any]], columns: dict[str, Any], counts: list[int], geometry: Geometry
-) -> list[dict[str, Any]]:
-    """Each sample gets its rows of the batch's arrays, as views of one tensor."""
-    for name, column in zip(columns, geometry.on_device(list(columns.values())), strict=True):
-        for result, part in zip(
-            results, torch.as_tensor(column, device=geometry.device).split(counts), strict=True
-        ):
-            result[name] = part
-    return results
-
-
-def _field(table: Table, name: str, kept: Ints) -> np.ndarray | list[Any]:
-    """The kept rows: one array if every object has numbers of one shape there, or else what each sample has."""
-    given = dict(reading.entries(table, name))
-    try:
-        # With no objects at all, an empty entry still shows the type.
-        arrays = list(map(to_numpy, given.values() or [next(s[name] for s in table.samples if has(s, name))]))
-        joined = np.concatenate(arrays)
-        if joined.dtype.kind in "biuf" and len(joined) == len(table.rows):
-            return joined[kept]
-    except ValueError:  # of unequal shapes
-        pass
-    results: list[Any] = []
-    for row, sample in enumerate(table.samples):
-        index = (kept[table.rows[kept] == row] - table.starts[row]).tolist()
-        value = sample.get(name)
-        is_array = isinstance(value, np.ndarray | torch.Tensor)
-        results.append(value if value is None else value[index] if is_array else [value[at] for at in index])
-    return results
+def _format(name: str, value: str) -> str:
+    value = choice(name, value, box_formats.FORMATS)
+    return box_formats.ALIASES.get(value, value)

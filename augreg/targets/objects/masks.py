@@ -1,4 +1,4 @@
-"""The masks of single objects: from RLE, from polygons, and to their boxes and areas."""
+"""The masks of single objects: from RLE, and to their boxes and areas."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from augreg.core import limits
 from augreg.core.checks import show
 from augreg.core.jit import kernel
-from augreg.core.rng import Floats, Ints
 from augreg.ops.stages import Sizes
 from augreg.targets.objects.outlines import Outlines, rectangles
 from augreg.targets.values import BadSample, check_size
 
-Masks = NDArray[np.uint8]  # (K, H, W)
+Masks = NDArray[np.uint8]  # (K, H, W), or one of those
 
 
 def decode(rle: Mapping[str, Any], row: int, sizes: Sizes) -> Masks:
@@ -43,35 +43,27 @@ def decode(rle: Mapping[str, Any], row: int, sizes: Sizes) -> Masks:
     return mask
 
 
-def rasterize(outlines: Outlines, slots: Ints, out: Masks) -> None:
-    """Fill each object's polygons into `out[slots[object]]`, unless that slot is negative."""
-    import pycocotools.mask as coco
-
-    wanted = np.flatnonzero((slots[outlines.objects] >= 0) & (np.diff(outlines.starts) >= 3))
-    if not len(wanted):
-        return
-    # pycocotools works in column-major order, so it is given the transposed picture.
-    flat, starts = outlines.points[:, ::-1].ravel().tolist(), (2 * outlines.starts).tolist()
-    polygons = [flat[starts[ring] : starts[ring + 1]] for ring in wanted.tolist()]
-    encoded = coco.frPyObjects(polygons, out.shape[2], out.shape[1])
-    for slot, rle in zip(slots[outlines.objects[wanted]].tolist(), encoded, strict=True):
-        out[slot] |= _decoded([rle])[0]
+def check_limit(pixels: int, count: int) -> None:
+    if pixels > limits.MAX_MASK_VALUES:
+        raise ValueError(
+            f"{count:,} masks with {pixels:,} pixels in all are past the limit of {limits.MAX_MASK_VALUES:,} pixels "
+            "in a batch. Use smaller batches"
+        )
 
 
-def measure(masks: Masks) -> tuple[Floats, Floats]:
-    """Each mask's box and area. Its values become 0 and 1 in place."""
-    boxes, areas = np.zeros((len(masks), 4)), np.zeros(len(masks))
-    _measure(masks, np.empty(masks.shape[2], np.uint8), boxes, areas)
-    return boxes, areas
+def measure(mask: Masks) -> tuple[tuple[int, int, int, int], int]:
+    """A contiguous (H, W) mask's box and area. Its values become 0 and 1 in place."""
+    return _measure(mask, np.zeros(mask.shape[1], np.uint8))
 
 
-def runs(masks: Masks, objects: Ints, rows: Ints) -> Outlines:
-    """The same shapes as outlines: a rectangle for each horizontal run of pixels."""
-    _, height, width = masks.shape
-    changes = np.flatnonzero(np.diff(masks != 0, prepend=False, append=False)).reshape(-1, 2)
-    lines, (left, right) = changes[:, 0] // (width + 1), (changes % (width + 1)).T
-    top = lines % height
-    return rectangles(np.stack([left, top, right, top + 1], axis=1), objects[lines // height], rows)
+def runs(mask: Masks, row: int) -> Outlines:
+    """An (H, W) mask as the outlines of one object of sample `row`: a rectangle for each horizontal run of pixels.
+
+    Visibility is measured on these. Counting the output's pixels would miss 1 by chance, most for small objects.
+    """
+    changes = np.flatnonzero(np.diff(mask != 0, prepend=False, append=False)).reshape(-1, 2)
+    top, (left, right) = changes[:, 0] // (mask.shape[1] + 1), (changes % (mask.shape[1] + 1)).T
+    return rectangles(np.stack([left, top, right, top + 1], axis=1), np.zeros_like(top), np.array([row]))
 
 
 def _decoded(encoded: list[Any]) -> Masks:
@@ -84,19 +76,17 @@ def _decoded(encoded: list[Any]) -> Masks:
 
 
 @kernel
-def _measure(masks: Any, columns: Any, boxes: Any, areas: Any) -> None:
-    for n in range(len(masks)):
-        columns[:] = 0
-        top, bottom, total = 0, 0, 0
-        for y in range(masks.shape[1]):
-            line, count = masks[n, y], np.uint32(0)
-            for x in range(len(line)):  # with no branch, so that it vectorizes
-                value = np.uint8(line[x] != 0)
-                line[x], columns[x], count = value, columns[x] | value, np.uint32(count + value)
-            if count:
-                top, bottom, total = top if total else y, y + 1, total + int(count)
-        left, right = 0, 0
-        for x in range(len(columns)):
-            if columns[x]:
-                left, right = left if right else x, x + 1
-        boxes[n, 0], boxes[n, 1], boxes[n, 2], boxes[n, 3], areas[n] = left, top, right, bottom, total
+def _measure(mask: Any, columns: Any) -> tuple[tuple[int, int, int, int], int]:
+    top, bottom, total = 0, 0, 0
+    for y in range(len(mask)):
+        line, count = mask[y], np.uint32(0)
+        for x in range(len(line)):  # with no branch, so that it vectorizes
+            value = np.uint8(line[x] != 0)
+            line[x], columns[x], count = value, columns[x] | value, np.uint32(count + value)
+        if count:
+            top, bottom, total = top if total else y, y + 1, total + int(count)
+    left, right = 0, 0
+    for x in range(len(columns)):
+        if columns[x]:
+            left, right = left if right else x, x + 1
+    return (left, top, right, bottom), total

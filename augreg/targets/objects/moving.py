@@ -8,137 +8,125 @@ import numpy as np
 import torch
 
 from augreg import backends
-from augreg.core import limits
 from augreg.core.rng import Floats, Ints
 from augreg.ops.stages import Bools
 from augreg.targets.geometry import Geometry
 from augreg.targets.objects import boxes as box_formats
 from augreg.targets.objects import masks as object_masks
-from augreg.targets.objects import outlines
+from augreg.targets.objects import oriented, outlines
 from augreg.targets.objects.outlines import Outlines
 from augreg.targets.objects.reading import Table
+from augreg.targets.points import ROUNDING
 
 _NO_AREA = 1e-9
 
 
 class Moved(NamedTuple):
     boxes: Floats  # (M, 4): x1, y1, x2, y2. All zeros if nothing of the object is left
+    sides: Floats  # (M, 2): the width and height that decide whether the object stays
     areas: Floats
     visibility: Floats
+    quads: Floats | None  # set for oriented boxes
     polygons: Outlines | None
-    masks: object_masks.Masks | None  # of the objects that have one
+    masks: dict[int, object_masks.Masks]  # an (H, W) mask for each object that has one
 
 
 def moved(table: Table, geometry: Geometry, fit: str, needs_visibility: bool) -> Moved:
-    """The shape is the object's polygon, or else its mask, or else what `fit` puts in its box."""
-    count, polygons, masks = len(table.rows), None, None
-    boxes, areas, visibility, left = (
-        np.zeros((count, 4)),
-        np.zeros(count),
-        np.ones(count),
-        np.ones(count, bool),
-    )
+    """The shape is the object's polygon, or else its mask, or else its oriented box, or what `fit` puts in its box."""
+    count, polygons = len(table.rows), None
+    boxes, areas, visibility = np.zeros((count, 4)), np.zeros(count), np.ones(count)
+    left = np.ones(count, bool)  # the objects that have no shape yet
     if table.polygons is not None:
-        polygons, fractions = outlines.follow(table.polygons, geometry.warps, count)
-        own = table.polygons.areas(count) > _NO_AREA
-        boxes[own], areas[own], visibility[own] = (
-            polygons.boxes(count)[own],
-            polygons.areas(count)[own],
-            fractions[own],
-        )
-        left &= ~own
-    if table.masks is not None and table.masked is not None and table.masked.any():
-        objects, sources = np.flatnonzero(table.masked), [mask for stack in table.masks for mask in stack]
-        _check_limit(len(objects), geometry)
-        on_host = Geometry(geometry.stages, backends.load("cpu"), torch.device("cpu"))
-        masks = on_host.warp_masks(table.masks, 0, torch.uint8).numpy()
-        mask_boxes, mask_areas = object_masks.measure(masks)
-        own = left[objects]
-        for at in np.flatnonzero(own & (mask_areas == 0)):
-            own[at] = sources[at].any()  # one that was empty from the start leaves the box to speak
-        boxes[objects[own]], areas[objects[own]], left[objects[own]] = mask_boxes[own], mask_areas[own], False
-        if needs_visibility:
-            visibility[objects[own]] = _mask_visibility(table, geometry)[objects[own]]
+        polygons, visibility = outlines.follow(table.polygons, geometry.warps, count)
+        boxes, areas, left = polygons.boxes(count), polygons.areas(count), ~has_polygon(table)
+
+    masks = _warped_masks(table, geometry)
+    by_mask = np.zeros(count, bool)
+    for at, mask in masks.items():
+        box, area = object_masks.measure(mask)
+        # A mask that was empty from the start leaves the box to speak.
+        if left[at] and (area or table.masks[at].any()):
+            boxes[at], areas[at], visibility[at], by_mask[at] = box, area, 1, True
+            if needs_visibility and area:
+                shape = object_masks.runs(table.masks[at], table.rows[at])
+                visibility[at] = outlines.follow(shape, geometry.warps, 1)[1][0]
+    left &= ~by_mask
+
+    guessed = fit == "ellipse" and table.quads is None
     if left.any():
-        objects = np.flatnonzero(left)
-        if fit == "ellipse":
-            shapes = outlines.ellipses(table.boxes[left], objects, table.rows, geometry.matrices)
-        else:
-            shapes = outlines.rectangles(table.boxes[left], objects, table.rows)
+        shapes = box_shapes(table, np.flatnonzero(left), geometry, fit)
         shapes, fractions = outlines.follow(shapes, geometry.warps, count)
         boxes[left], visibility[left] = shapes.boxes(count)[left], fractions[left]
-        if fit == "corners":
+        if not guessed:
             areas[left] = shapes.areas(count)[left]
     boxes[~np.isfinite(boxes).all(1)] = 0
     boxes = box_formats.inside(boxes, geometry.sizes[table.rows])
-    if fit == "ellipse":  # the ellipse is only a guess at the shape, so the area is the box's
+    sides = boxes[:, 2:] - boxes[:, :2]
+    sides[(np.diff(boxes.astype(np.float32).reshape(-1, 2, 2), axis=1) <= 0).any((1, 2))] = 0
+    if guessed and left.any():
+        cut = np.flatnonzero(left & (visibility < 1 - ROUNDING) & (sides > 0).all(1))
+        boxes[cut] = _cut_ellipses(table, cut, geometry, boxes[cut])
+        # The ellipse is only a guess at the shape, so the area is the box's.
         areas[left] = (boxes[left, 2:] - boxes[left, :2]).prod(1)
-    return Moved(boxes, areas, visibility, polygons, masks)
+    quads = None
+    if table.quads is not None:
+        quads = oriented.moved(table.quads, table.rows, geometry)
+        sides = oriented.sides(quads) * (sides > 0)
+    return Moved(boxes, sides, areas, visibility, quads, polygons, masks)
 
 
-def kept_masks(
-    table: Table, result: Moved, keep: Bools, geometry: Geometry, rasterize: bool
-) -> object_masks.Masks:
-    """A mask for each kept object: its own, or its polygon's, or else an empty one."""
-    masked = np.zeros(len(keep), bool) if table.masked is None else table.masked
-    if result.masks is not None and masked.all():
-        return result.masks if keep.all() else result.masks[keep]
-    _check_limit(int(keep.sum()), geometry)
-    masks = np.zeros((keep.sum(), *geometry.sizes[0]), np.uint8)
-    if result.masks is not None:
-        masks[masked[keep]] = result.masks[keep[masked]]
-    if result.polygons is not None and rasterize:
-        object_masks.rasterize(result.polygons, np.where(keep & ~masked, keep.cumsum() - 1, -1), masks)
-    return masks
+def has_polygon(table: Table) -> Bools:
+    count = len(table.rows)
+    return np.zeros(count, bool) if table.polygons is None else table.polygons.areas(count) > _NO_AREA
 
 
-def padded(polygons: Outlines, objects: Ints) -> Floats:
-    """(len(objects), P, 2): each object as one polygon, or zeros if it has none. `objects` is in ascending order.
+def box_shapes(table: Table, objects: Ints, geometry: Geometry, fit: str) -> Outlines:
+    """What stands for these objects in the source, if they have only their boxes."""
+    if table.quads is not None:
+        return Outlines.of(table.quads[objects], 4, objects, table.rows).clipped(geometry.source_sizes)
+    if fit == "ellipse":
+        return outlines.ellipses(table.boxes[objects], objects, table.rows, geometry.matrices)
+    return outlines.rectangles(table.boxes[objects], objects, table.rows)
 
-    Several parts are joined by edges that go there and back, and the first point is repeated to fill the row.
+
+def _cut_ellipses(table: Table, objects: Ints, geometry: Geometry, visible: Floats) -> Floats:
+    """The boxes of ellipses that a canvas has cut: the whole ellipse's extent, clipped.
+
+    The object may fill any corner of its box, so the `visible` extent of the ellipse alone would be too small.
     """
-    lengths = np.diff(polygons.starts)
-    rings = np.flatnonzero(np.isin(polygons.objects, objects) & (lengths > 0))
-    if not len(rings):
-        return np.zeros((len(objects), 0, 2))
-    slots, lengths, starts = (
-        objects.searchsorted(polygons.objects[rings]),
-        lengths[rings],
-        polygons.starts[rings],
-    )
-    # Each part is followed by its own first point, and then by the object's, which fills the row to begin with.
-    first = slots.searchsorted(slots)
-    offsets = (lengths + 2).cumsum() - (lengths + 2)
-    offsets -= offsets[first]
-    width = int((offsets + lengths + (offsets > 0)).max())
-    if len(objects) * width > limits.MAX_BATCH_VALUES // 8:
-        raise ValueError(
-            f"{len(objects):,} polygons of up to {width:,} points are past the limit. Simplify them"
+    if not len(objects):
+        return visible
+    count, rows = len(table.rows), table.rows[objects]
+    points = box_shapes(table, objects, geometry, "ellipse").points.reshape(len(objects), -1, 2)
+    points = geometry.move(points, rows)[0]
+    low, high = points.min(1), points.max(1)
+    if len(geometry.warps) > 1:  # what an earlier canvas has cut from the box stays away
+        *earlier, last = geometry.warps
+        rectangles = box_shapes(table, objects, geometry, "corners")
+        rest, fractions = outlines.follow(rectangles, earlier, count)
+        moved = Geometry([last], geometry.backend, geometry.device).move(rest.points, rest.point_rows)[0]
+        limit, was_cut = rest._replace(points=moved).boxes(count)[objects], fractions[objects, None] < 1
+        low, high = (
+            np.where(was_cut, np.maximum(low, limit[:, :2]), low),
+            np.where(was_cut, np.minimum(high, limit[:, 2:]), high),
         )
-    result = np.zeros((len(objects), width, 2))
-    result[slots] = polygons.points[starts[first], None]
-    counts = lengths + (offsets > 0)
-    ring = np.arange(len(rings)).repeat(counts)
-    along = np.arange(len(ring)) - (counts.cumsum() - counts)[ring]
-    result[slots[ring], offsets[ring] + along] = polygons.points[starts[ring] + along % lengths[ring]]
+    # A point behind the camera is NaN, which fmin and fmax pass over.
+    whole = np.concatenate([np.fmin(low, visible[:, :2]), np.fmax(high, visible[:, 2:])], axis=1)
+    return box_formats.inside(whole, geometry.sizes[rows])
+
+
+def _warped_masks(table: Table, geometry: Geometry) -> dict[int, object_masks.Masks]:
+    if not table.masks:
+        return {}
+    objects, result = np.array(sorted(table.masks)), dict[int, object_masks.Masks]()
+    sizes = geometry.sizes[table.rows[objects]]
+    object_masks.check_limit(int(sizes.prod(1).sum()), len(objects))
+    for size in np.unique(sizes, axis=0):
+        alike = objects[(sizes == size).all(1)]
+        rows, firsts = np.unique(table.rows[alike], return_index=True)
+        # A sample's masks go together, since they share the work of finding each pixel's source.
+        stacks = [np.stack([table.masks[at] for at in own.tolist()]) for own in np.split(alike, firsts[1:])]
+        warps = [warp.take(rows) for warp in geometry.warps]
+        on_host = Geometry(warps, backends.load("cpu"), torch.device("cpu"))
+        result.update(zip(alike.tolist(), on_host.warp_masks(stacks, 0, torch.uint8).numpy(), strict=True))
     return result
-
-
-def _mask_visibility(table: Table, geometry: Geometry) -> Floats:
-    """From the source's pixels as squares. Counting the output's would miss 1 by chance, most for small objects."""
-    assert table.masks is not None and table.masked is not None
-    visibility = np.ones(len(table.rows))
-    for row, masks in enumerate(table.masks):
-        if len(objects := np.flatnonzero(table.masked & (table.rows == row))):
-            shapes = object_masks.runs(masks, objects, table.rows)
-            visibility[objects] = outlines.follow(shapes, geometry.warps, len(visibility))[1][objects]
-    return visibility
-
-
-def _check_limit(count: int, geometry: Geometry) -> None:
-    height, width = geometry.sizes[0].tolist()
-    if count * height * width > limits.MAX_MASK_VALUES:
-        raise ValueError(
-            f"{count:,} masks of {height}×{width} are past the limit of {limits.MAX_MASK_VALUES:,} pixels in a batch. "
-            "Use smaller batches"
-        )

@@ -12,6 +12,7 @@ from augreg.core.jit import helper, kernel
 from augreg.core.rng import Floats, Ints
 from augreg.ops.stages import Bools, Matrices, Sizes, Warp
 from augreg.targets import points as point_maps
+from augreg.targets.objects import scanlines
 
 _HALF_ELLIPSE = 48  # vertices. Chords then lie within 0.06% of the radius, and the extreme points are exact
 _ON_THE_LINE = 1e-9  # pixels
@@ -26,6 +27,7 @@ class Outlines(NamedTuple):
     starts: Ints  # (R + 1,)
     objects: Ints  # (R,)
     rows: Ints  # (R,): the sample
+    tangled: Bools | None = None  # (R,): whether the object crosses or overlaps itself
 
     @classmethod
     def of(cls, points: Floats, lengths: Ints | int, objects: Ints, rows: Ints) -> Outlines:
@@ -43,7 +45,15 @@ class Outlines(NamedTuple):
         """For each of `count` objects."""
         areas = np.zeros(count)
         _add_areas(self.points, self.starts, self.objects, areas)
+        if self.tangled is not None:
+            own = self.objects[self.tangled]
+            areas[own] = scanlines.areas(self.points, self.starts, self.objects, self.tangled, count)[own]
         return areas
+
+    def checked_for_tangles(self, count: int) -> Outlines:
+        """The same outlines, which know the objects whose area is not the sum that the shoelace formula gives."""
+        tangled = scanlines.tangled(self.points, self.starts, self.objects, count)
+        return self._replace(tangled=tangled if tangled.any() else None)
 
     def boxes(self, count: int) -> Floats:
         """(count, 4) as x1, y1, x2, y2. An object with no outline has x2 < x1."""
@@ -65,7 +75,7 @@ class Outlines(NamedTuple):
             after = np.empty((room, 2)), np.empty(room, bool), np.empty_like(starts)
             length = _clip(points, cut, starts, self.rows, lines, side, *after)
             points, cut, starts = after[0][:length], after[1][:length], after[2]
-        return Outlines(points, cut, starts, self.objects, self.rows)
+        return self._replace(points=points, cut=cut, starts=starts)
 
     def subdivided(self, spacings: Floats) -> Outlines:
         """With no edge longer than its sample's spacing, so that a displacement field can bend it."""
@@ -77,7 +87,7 @@ class Outlines(NamedTuple):
         origins, firsts = np.arange(len(pieces)).repeat(pieces), np.append(0, pieces.cumsum())
         along = (np.arange(len(origins)) - firsts[origins]) / pieces[origins]
         points = self.points[origins] + along[:, None] * edges[origins]
-        return Outlines(points, self.cut[origins], firsts[self.starts], self.objects, self.rows)
+        return self._replace(points=points, cut=self.cut[origins], starts=firsts[self.starts])
 
 
 def rectangles(boxes: Floats, objects: Ints, rows: Ints) -> Outlines:

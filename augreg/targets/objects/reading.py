@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +16,12 @@ from augreg.ops.stages import Bools, Sizes
 from augreg.targets.keypoints import Keypoints
 from augreg.targets.objects import boxes as box_formats
 from augreg.targets.objects import masks as object_masks
+from augreg.targets.objects import oriented
 from augreg.targets.objects.outlines import Outlines
 from augreg.targets.values import BadSample, check_size, length, mask_from_pil, numbers
 
 FRACTION_SLACK = 0.5  # how far outside 0..1 a YOLO value may lie before it is taken for pixels
+_ABOUT_THE_IMAGE = ("image_id", "size", "orig_size")  # their lengths can match the boxes' by chance
 
 
 class Table(NamedTuple):
@@ -30,10 +32,11 @@ class Table(NamedTuple):
     rows: Ints  # (M,): the sample
     boxes: Floats  # (M, 4): x1, y1, x2, y2 in pixels, inside the image
     labels: Ints
+    quads: Floats | None = None  # (M, 4, 2): oriented boxes, whose extents are then the `boxes`
     polygons: Outlines | None = None  # inside the image
-    masks: list[object_masks.Masks] | None = None  # for each sample, those of its objects that have one
-    masked: Bools | None = None  # (M,): the objects that have one
+    masks: Mapping[int, object_masks.Masks] = {}  # an (H, W) mask for each object that has one
     keypoints: Floats | None = None  # (M, K, 3)
+    given: Sequence[Mapping[str, Any]] = ()  # the samples under the user's own names
 
 
 def has(sample: Mapping[str, Any], key: str) -> bool:
@@ -45,7 +48,9 @@ def read_boxes(samples: Sequence[Any], sizes: Sizes, box_format: str) -> Table:
     given = [_boxes(sample, row, sizes, box_format) for row, sample in enumerate(samples)]
     counts = np.array(list(map(len, given)), np.int64)
     starts, rows = np.append(0, counts.cumsum()), np.arange(len(given)).repeat(counts)
-    values = np.concatenate([np.zeros((0, 4)), *given], dtype=np.float64)
+    values = np.concatenate(
+        [np.zeros((0, box_formats.ORIENTED.get(box_format, 4))), *given], dtype=np.float64
+    )
 
     def refuse(wrong: Bools, problem: str) -> None:
         if wrong.any():
@@ -54,26 +59,34 @@ def read_boxes(samples: Sequence[Any], sizes: Sizes, box_format: str) -> Table:
             raise BadSample(rows[at], f"its box {at - starts[rows[at]]}, ({shown}), {problem}")
 
     refuse(~np.isfinite(values), "is not finite")
-    if box_format == "yolo":
+    relative = box_format in box_formats.RELATIVE
+    if relative:
         refuse(
             np.abs(values - 0.5) > 0.5 + FRACTION_SLACK,
-            "is not in 0..1, as 'yolo' boxes are. For pixels, use box_format='cxcywh', 'xywh' or 'xyxy'",
+            f"is not in 0..1, as {box_format!r} boxes are. For pixels, use box_format='cxcywh', 'xywh' or 'xyxy'",
         )
-    own_sizes = sizes[rows]
-    corners = box_formats.to_corners(values, box_format, own_sizes)
+    own_sizes, quads, places = sizes[rows], None, values
+    if box_format in box_formats.ORIENTED:
+        if box_format == "cxcywhr":
+            places = values[:, :4]
+            refuse(places[:, 2:] < 0, "has a negative width or height")
+        quads = oriented.to_quads(values, box_format)
+        corners = np.concatenate([quads.min(1), quads.max(1)], axis=1)
+    else:
+        corners = box_formats.to_corners(values, box_format, own_sizes)
     refuse(
         corners[:, 2:] < corners[:, :2],
         "has x2 < x1 or y2 < y1. If these are a width and a height, as in COCO, use box_format='xywh'"
         if box_format == "xyxy"
         else "has a negative width or height",
     )
-    if box_format != "yolo" and len(values) and values.max() <= 1 and (values % 1).any() and sizes.min() > 8:
+    if not relative and len(places) and places.max() <= 1 and (places % 1).any() and sizes.min() > 8:
         warnings.warn(
             f"every box lies in 0..1, and box_format={box_format!r} takes them as pixels. If they are fractions of "
             "the image, scale them, or use box_format='yolo'",
             stacklevel=1,
         )
-    return Table(list(samples), starts, rows, box_formats.inside(corners, own_sizes), rows[:0])
+    return Table(list(samples), starts, rows, box_formats.inside(corners, own_sizes), rows[:0], quads)
 
 
 def read_labels(table: Table) -> Ints:
@@ -105,27 +118,51 @@ def entries(table: Table, key: str) -> Iterator[tuple[int, Any]]:
             yield row, value
 
 
+def crowds(table: Table) -> Bools:
+    result = np.zeros(len(table.rows), bool)
+    for row, given in entries(table, "iscrowd"):
+        result[table.starts[row] : table.starts[row + 1]] = numbers(given, row, "iscrowd").reshape(-1)
+    return result
+
+
+def warn_of_unlisted(table: Table, unlisted: Iterable[str], changed: Bools) -> None:
+    """Of entries that have a row for each box in every sample, where some samples' objects have `changed`."""
+    if not changed.any():
+        return
+    counts = np.diff(table.starts).tolist()
+    for name in unlisted:
+        pairs = [
+            (one[name], count) for one, count in zip(table.samples, counts, strict=True) if has(one, name)
+        ]
+        if name not in _ABOUT_THE_IMAGE and all(length(value) == count for value, count in pairs):
+            warnings.warn(
+                f"the entry {name!r} has a row for each box, and its rows no longer match the boxes. List it in "
+                f"Objects(fields=['iscrowd', 'area', {name!r}])",
+                stacklevel=1,
+            )
+
+
 def with_shapes(table: Table, sizes: Sizes, in_fractions: bool) -> Table:
     """With polygons and masks. COCO lists a crowd's RLE among the polygons, and here it becomes a mask."""
-    masks = [np.zeros((0, *size), np.uint8) for size in sizes.tolist()]
-    masked, parts, owners = np.zeros(len(table.rows), bool), list[Floats](), list[int]()
-    for row, given in entries(table, "masks"):
-        masks[row], masked[table.starts[row] : table.starts[row + 1]] = _masks(given, row, sizes), True
+    stacks, encoded = dict(entries(table, "masks")), dict[int, Any]()
+    parts, owners = list[Floats](), list[int]()
     for row, given in entries(table, "polygons"):
-        first_part, encoded = len(parts), []
-        for at, shape in enumerate(given, table.starts[row]):
+        first_part = len(parts)
+        for at, shape in enumerate(given, int(table.starts[row])):
             if not isinstance(shape, Mapping):
                 parts += (own := _polygons(shape, row))
                 owners += [at] * len(own)
-            elif not masked[at]:
-                encoded.append(shape)
-                masked[at] = True
-        if encoded:
-            masks[row] = _masks(encoded, row, sizes)
+            elif row not in stacks:
+                encoded[at] = shape
         if in_fractions and all(part.max() <= 1 + FRACTION_SLACK for part in parts[first_part:]):
             parts[first_part:] = [part * sizes[row, ::-1] for part in parts[first_part:]]
-    if any(has(sample, "masks") for sample in table.samples) or masked.any():
-        table = table._replace(masks=masks, masked=masked)
+    if stacks or encoded:
+        rows = np.concatenate([table.rows[np.isin(table.rows, list(stacks))], table.rows[list(encoded)]])
+        object_masks.check_limit(int(sizes[rows].prod(1).sum()), len(rows))  # before any RLE is decoded
+        masks = {at: object_masks.decode(rle, table.rows[at], sizes) for at, rle in encoded.items()}
+        for row, given in stacks.items():
+            masks.update(enumerate(_masks(given, row, sizes), int(table.starts[row])))
+        table = table._replace(masks=masks)
     if any(has(sample, "polygons") for sample in table.samples):
         points = np.concatenate([np.zeros((0, 2)), *parts], dtype=np.float64)
         outlines = Outlines.of(
@@ -133,7 +170,7 @@ def with_shapes(table: Table, sizes: Sizes, in_fractions: bool) -> Table:
         )
         if not (finite := np.isfinite(points).all(1)).all():
             raise BadSample(outlines.point_rows[finite.argmin()], "one of its polygons is not finite")
-        table = table._replace(polygons=outlines.clipped(sizes))
+        table = table._replace(polygons=outlines.checked_for_tangles(len(table.rows)).clipped(sizes))
     return table
 
 
@@ -170,11 +207,13 @@ def with_keypoints(table: Table, sizes: Sizes, kind: Keypoints, in_fractions: bo
 
 
 def _boxes(sample: Any, row: int, sizes: Sizes, box_format: str) -> Floats:
+    width = box_formats.ORIENTED.get(box_format, 4)
     if isinstance(sample, Mapping) and set(sample) <= {"image_id"}:  # torchvision's form of an empty image
-        return np.zeros((0, 4))
+        return np.zeros((0, width))
     if not isinstance(sample, Mapping) or "boxes" not in sample:
         found = f"has only {show(list(sample))}" if isinstance(sample, Mapping) else f"is {show(sample)}"
-        raise BadSample(row, f"its target must be a dict with 'boxes' and 'labels', and {found}")
+        hint = ". For other names, give Objects keys={'boxes': …}" * isinstance(sample, Mapping)
+        raise BadSample(row, f"its target must be a dict with 'boxes' and 'labels', and {found}{hint}")
     given = sample["boxes"]
     stated = getattr(getattr(given, "format", None), "name", None)  # torchvision's BoundingBoxes
     if stated is not None and stated.lower() != box_format:
@@ -182,21 +221,19 @@ def _boxes(sample: Any, row: int, sizes: Sizes, box_format: str) -> Floats:
     if stated is not None:
         check_size(tuple(given.canvas_size), row, sizes, "BoundingBoxes' canvas")
     boxes = numbers(() if given is None else given, row, "boxes")
-    if boxes.size and (boxes.ndim > 2 or boxes.shape[-1:] != (4,)):
-        raise BadSample(row, f"its boxes have the shape {boxes.shape}, and must be (objects, 4)")
-    if boxes.size > 4 * limits.MAX_OBJECTS:
+    if width == 8 and boxes.shape[-2:] == (4, 2):
+        boxes = boxes.reshape(-1, 8)
+    if boxes.size and (boxes.ndim > 2 or boxes.shape[-1:] != (width,)):
+        raise BadSample(row, f"its boxes have the shape {boxes.shape}, and must be (objects, {width})")
+    if boxes.size > width * limits.MAX_OBJECTS:
         raise BadSample(
             row, f"it has {len(boxes):,} objects, which is past the limit of {limits.MAX_OBJECTS:,}"
         )
-    return boxes.reshape(-1, 4)
+    return boxes.reshape(-1, width)
 
 
 def _masks(given: Any, row: int, sizes: Sizes) -> object_masks.Masks:
     if isinstance(given, list | tuple):
-        if len(given) * int(sizes[row].prod()) > limits.MAX_MASK_VALUES:
-            raise BadSample(
-                row, f"its {len(given):,} masks are past the limit of {limits.MAX_MASK_VALUES:,} pixels"
-            )
         given = [_mask(one, row, sizes) for one in given]
     masks = numbers(given, row, "masks")
     masks = masks[:, 0] if masks.ndim == 4 and masks.shape[1] == 1 else masks

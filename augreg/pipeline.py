@@ -55,10 +55,12 @@ class Pipeline:
         channels_last: bool = False,
         clips: bool = False,
         targets: Target | Mapping[str, Target] | None = None,
+        batching: str = "stack",
+        pad_multiple: int = 1,
         backend: str | None = None,
     ) -> None:
         given: list[Any] = [steps, classes, guard, seed, border, fill, interpolation, eval_steps, dtype]
-        given += [channels_last, clips, targets]
+        given += [channels_last, clips, targets, batching, pad_multiple]
         spec = PipelineSpec(*given)
         backend = None if backend is None else choice("backend", backend, backends.NAMES)
         if spec.seed is None:

@@ -24,6 +24,9 @@ class Output(NamedTuple):
     dtype: pytorch.dtype = pytorch.float32
     channels_last: bool = False
     shared: bool = False  # in memory that another process can read
+    into: pytorch.Tensor | None = (
+        None  # host memory of the result's shape and layout, which a back end may use
+    )
 
 
 class Lowered(Protocol):
@@ -65,12 +68,16 @@ def choose(name: str | None, device: pytorch.device | None) -> Backend:
 
 
 def render(backend: Backend, plan: Plan, batch: Batch, output: Output) -> pytorch.Tensor:
+    return lowering_of(backend, plan, batch).run(batch, plan.rows, output)
+
+
+def lowering_of(backend: Backend, plan: Plan, batch: Batch) -> Lowered:
     """All slices of a plan share one lowering."""
     drawn = plan.drawn
     key = (id(backend), batch.channels, batch.white)  # each back end is one object for good
     if (lowered := drawn.lowered.get(key)) is None:
         lowered = drawn.lowered[key] = lower(backend, drawn.stages, len(drawn.sizes), batch)
-    return lowered.run(batch, plan.rows, output)
+    return lowered
 
 
 def lower(backend: Backend, stages: Sequence[Stage], count: int, like: Batch) -> Lowered:

@@ -32,7 +32,9 @@ class Context:
     mask_fills: list[float] = field(default_factory=list)
     unconverted: list[Unconverted] = field(default_factory=list)
     skippable: list[str] = field(default_factory=list)  # transforms that could skip their preprocessing
-    options: dict[str, Any] = field(default_factory=dict)  # what transforms have said of `dtype` and of the boxes
+    options: dict[str, Any] = field(
+        default_factory=dict
+    )  # what transforms have said of `dtype` and of the boxes
 
     @property
     def white(self) -> float:
@@ -82,7 +84,11 @@ class Context:
         p = 1.0 if forced or rule.own_p else float(getattr(transform, "p", 1))
         if p == 0:
             return []
-        normalized, conditional, self.conditional = self.normalized, self.conditional, self.conditional or p < 1
+        normalized, conditional, self.conditional = (
+            self.normalized,
+            self.conditional,
+            self.conditional or p < 1,
+        )
         try:
             result = rule.convert(transform, self)
         except ValueError as error:
@@ -134,4 +140,6 @@ def _normalizes(steps: Iterable[Step]) -> bool:
 
 def _needs_unit_range(step: Step) -> bool:
     traits = step.traits
-    return traits.needs_unit_range or any(_needs_unit_range(one) for branch in traits.branches for one in branch)
+    return traits.needs_unit_range or any(
+        _needs_unit_range(one) for branch in traits.branches for one in branch
+    )

@@ -15,6 +15,7 @@ from torch.utils.data import get_worker_info
 
 from augreg import backends
 from augreg.backends import external
+from augreg.backends.batching import Batching, Images, Padded, padded, render_each
 from augreg.core.keys import Counter, SampleKeys, numbered
 from augreg.core.rng import Ints
 from augreg.engine.lookahead import Expected, NextCalls
@@ -56,7 +57,8 @@ class Route:
         self.program = Program(spec.steps, spec.classes, spec.guard, spec.seed, sampling)
         if self.program.external and backend == "torch":
             raise ValueError("Albumentations runs on the CPU only, so it can't be used with backend='torch'")
-        self.target = follower(spec.targets, self.program, backend, spec.clips)
+        self.batching = Batching(spec.batching, spec.pad_multiple)
+        self.target = follower(spec.targets, self.program, backend, spec.clips, self.batching)
         self.declared, self._declaration = spec.targets is not None, spec.targets
         # If so, no plan can be drawn before its batch's targets are read.
         self.reads_targets = self.declared and bool(self.program.reads_classes or self.program.needs_regions)
@@ -106,20 +108,43 @@ class Route:
         program.check(batch)
         return Prepared(batch, plan if to_run is None else to_run, plan, read.values)
 
-    def finish(self, prepared: Prepared, shared: bool = False) -> tuple[torch.Tensor, Any]:
+    def finish(self, prepared: Prepared, shared: bool = False) -> tuple[Images, Any]:
         """The images and targets. In a worker, `shared` builds the images where the loader's process can read them."""
         batch, to_run, plan, targets = prepared
         output = self._output._replace(shared=True) if shared and get_worker_info() else self._output
-        if len(batch.sizes):
-            images = backends.render(self._backend_for(batch), to_run, batch, output)
-        else:
-            size = plan.drawn.sizes[0].tolist()
-            images = torch.empty((0, batch.channels, *size), dtype=output.dtype, device=batch.device or "cpu")
+        images = self._rendered(batch, to_run, output)
         if targets is not None:
-            targets = self.target.follow(targets, plan, batch.single, images.device)
-        if self.clips:
-            images = images.unflatten(0, (len(batch.sizes), batch.frames))
-        return images[0] if batch.single else images, targets
+            targets = self.target.follow(targets, plan, batch.single, batch.device or torch.device("cpu"))
+        return images, targets
+
+    def _rendered(self, batch: Batch, plan: Plan, output: backends.Output) -> Images:
+        mode, count = self.batching.mode, len(batch.sizes)
+
+        def by_sample(images: torch.Tensor) -> torch.Tensor:
+            return images.unflatten(0, (count, batch.frames)) if self.clips else images
+
+        if not count:
+            size = plan.drawn.sizes[0].tolist()
+            empty = torch.empty((0, batch.channels, *size), dtype=output.dtype, device=batch.device or "cpu")
+            mask = empty.new_empty((0, *size), dtype=torch.bool)
+            return (
+                []
+                if mode == "list"
+                else Padded(by_sample(empty), mask)
+                if mode == "pad"
+                else by_sample(empty)
+            )
+        lowered = backends.lowering_of(self._backend_for(batch), plan, batch)
+        if mode == "stack":
+            images = by_sample(lowered.run(batch, plan.rows, output))
+            return images[0] if batch.single else images
+        if mode == "list":
+            listed = render_each(lowered, batch, plan.rows, plan.sizes, output)
+            listed = listed if self.clips else [frames[0] for frames in listed]
+            return listed[0] if batch.single else listed
+        listed = render_each(lowered, batch, plan.rows, plan.sizes, output._replace(shared=False))
+        pixels, mask = padded(listed, plan.sizes, self.batching.canvas(plan.sizes), output)
+        return Padded(by_sample(pixels)[0], mask[0]) if batch.single else Padded(by_sample(pixels), mask)
 
     def read_targets(
         self,

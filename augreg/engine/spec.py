@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from augreg.backends import batching
+from augreg.core import limits
 from augreg.core.checks import choice, flag, integer
 from augreg.core.classes import class_names
 from augreg.guard import Guard
@@ -39,6 +41,8 @@ class PipelineSpec:
     channels_last: bool = False
     clips: bool = False
     targets: Declaration | None = None
+    batching: str = "stack"
+    pad_multiple: int = 1
 
     def __post_init__(self) -> None:
         if not isinstance(self.guard, Guard | None):
@@ -57,9 +61,13 @@ class PipelineSpec:
             "channels_last": flag("channels_last", self.channels_last),
             "clips": flag("clips", self.clips),
             "targets": None if self.targets is None else checked_targets(self.targets),
+            "batching": choice("batching", self.batching, batching.MODES),
+            "pad_multiple": integer("pad_multiple", self.pad_multiple, 1, limits.MAX_SIDE),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+        if self.pad_multiple > 1 and self.batching != "pad":
+            raise ValueError(f"pad_multiple needs batching='pad', and batching is {self.batching!r}")
         if self.eval_steps is not None:
             _check_eval_steps(self.eval_steps, self.steps)
 

@@ -45,6 +45,15 @@ class Batch(NamedTuple):
         rows = (self.indexes[:, None] * self.frames + np.arange(self.frames)).ravel()
         return self._replace(stacks=[stack[rows]], indexes=None)
 
+    def samples(self) -> list[Batch]:
+        """A batch for each sample. Nothing is copied."""
+        frames, stacks = self.frames, self.unpacked().stacks
+        if self.indexes is None:
+            views = [stack[at : at + frames] for stack in stacks for at in range(0, len(stack), frames)]
+        else:
+            views = [stacks[0][at * frames :][:frames] for at in self.indexes.tolist()]
+        return [Batch([view], self.sizes[n : n + 1], frames=frames) for n, view in enumerate(views)]
+
     @property
     def holds_integers(self) -> bool:
         return any(map(_holds_integers, self.stacks))

@@ -38,7 +38,9 @@ class Always(Step):
         steps = checked_steps(self.steps)
         for step in steps:
             if not is_deterministic(step):
-                raise ValueError(f"steps must draw nothing, since they run in evaluation, and {step!r} is random")
+                raise ValueError(
+                    f"steps must draw nothing, since they run in evaluation, and {step!r} is random"
+                )
         if not steps:
             raise ValueError("steps is empty")
         return {"steps": steps}
@@ -64,7 +66,9 @@ def is_deterministic(step: Step) -> bool:
         return False
     keys, sizes = derive(0, np.arange(_TRIAL_SAMPLES)), np.tile(_TRIAL_SIZE, (_TRIAL_SAMPLES, 1))
     try:
-        return _rows_are_equal(step.act(Request(Stream(keys, 0), sizes, None, Samples(keys, sizes), None, None)))
+        return _rows_are_equal(
+            step.act(Request(Stream(keys, 0), sizes, None, Samples(keys, sizes), None, None))
+        )
     except ValueError:  # a random crop that is larger than the trial's images
         return False
 

@@ -220,7 +220,9 @@ class Normalize(OperationStep):
             )
 
     def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
-        terms = np.array([(1 / (std * (self.max_value or 1)), -mean / std) for mean, std in self.per_channel()])
+        terms = np.array(
+            [(1 / (std * (self.max_value or 1)), -mean / std) for mean, std in self.per_channel()]
+        )
         return {"scale": terms[None, :, 0], "offset": terms[None, :, 1]}
 
     def for_eval(self) -> Step:

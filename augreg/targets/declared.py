@@ -10,10 +10,12 @@ import numpy as np
 import torch
 
 from augreg import backends
+from augreg.backends.batching import Batching
 from augreg.backends.plain import upload
 from augreg.core.checks import show
+from augreg.core.rng import Ints
 from augreg.ops.plan import Classes, Plan, Regions
-from augreg.ops.stages import Mix, Sizes
+from augreg.ops.stages import Mix, Sizes, Warp, all_equal
 from augreg.planning.program import Program
 from augreg.targets.base import Read
 from augreg.targets.geometry import Geometry, InverseGeometry
@@ -25,12 +27,15 @@ class _Values(NamedTuple):
     values: Any
     frames: int | None  # set if each frame of a clip has its own target
     classes: Classes | None  # with a row for each target
+    given: Sequence[Any] | None  # kept if the outputs may differ in size, to be read again for each size
 
 
 class Declared:
     """The `Follower` of one `Target`."""
 
-    def __init__(self, target: Target, program: Program, backend: str | None, clips: bool) -> None:
+    def __init__(
+        self, target: Target, program: Program, backend: str | None, clips: bool, batching: Batching
+    ) -> None:
         name = type(target).__name__
         for slot in program.slots:
             traits = slot.traits
@@ -49,6 +54,7 @@ class Declared:
                     f"{slot.name} changes a sample's one class label, so it can't be used with {name}"
                 )
         self.target, self._program, self._backend, self._clips = target.bind(program), program, backend, clips
+        self._batching = batching
         self.has_classes = type(target).find_classes is not Target.find_classes
         self.has_regions = type(target).find_regions is not Target.find_regions
         self.needed_by = program.reads_classes or program.needs_regions
@@ -70,19 +76,56 @@ class Declared:
             rows = np.arange(len(classes.indexes)) if classes.rows is None else classes.rows
             classes, by_sample = Classes(classes.indexes, rows), Classes(classes.indexes, rows // repeats)
         regions = regions and Regions(regions.points, regions.rows // repeats)
-        return Read(_Values(read, own_frames, classes), by_sample, regions)
+        regroups = self._batching.mode != "stack" and target.outside is not None
+        return Read(_Values(read, own_frames, classes, targets if regroups else None), by_sample, regions)
 
     def follow(self, values: _Values, plan: Plan, single: bool, device: torch.device) -> Any:
-        read, frames, before = values
-        if (
-            before is not None
-            and (after := plan.classes) is not None
-            and (after.indexes != before.indexes).any()
-        ):
-            read = self.target.relabel(read, before, Classes(after.indexes, before.rows))
+        read, frames, before, given = values
         backend = backends.choose(self._backend, None if device.type == "cpu" else device)
-        result = self.target.apply(read, Geometry.of(plan, backend, device, frames or 1))
-        return self._shaped(result, len(plan), frames, single, device)
+        geometry = Geometry.of(plan, backend, device, frames or 1)
+        after = None if before is None or plan.classes is None else plan.classes.indexes
+        if given is None or all_equal(geometry.sizes):
+            result = self._applied(read, before, after, geometry)
+        else:
+            result = self._applied_by_size(given, before, after, geometry)
+        if self._batching.mode == "pad" and len(plan) and (given is not None or isinstance(result, list)):
+            canvas = self._batching.canvas(geometry.sizes)
+            result = [self.target.padded(one, canvas) for one in _as_tensors(result, device)]
+            result = result if self.target.outside is None else torch.stack(result)
+        elif given is not None and self._batching.mode == "list":
+            result = list(result)
+        result = self._shaped(result, len(plan), frames, single, device)
+        if frames and self._batching.mode == "list" and self.target.outside is not None:
+            result = torch.stack(result) if single else list(map(torch.stack, result))
+        return result
+
+    def _applied(self, read: Any, before: Classes | None, after: Ints | None, geometry: Geometry) -> Any:
+        """`after` is what the guard has made of the classes `before`."""
+        if before is not None and after is not None and (after != before.indexes).any():
+            read = self.target.relabel(read, before, Classes(after, before.rows))
+        return self.target.apply(read, geometry)
+
+    def _applied_by_size(
+        self, given: Sequence[Any], before: Classes | None, after: Ints | None, geometry: Geometry
+    ) -> list[Any]:
+        if not all(isinstance(stage, Warp) for stage in geometry.stages):
+            raise ValueError(
+                "images that have been mixed must come out in one size. Move the mixing step last"
+            )
+        results: list[Any] = [None] * len(given)
+        groups = np.unique(geometry.sizes @ (2**32, 1), return_inverse=True)[1]
+        for rows in (np.flatnonzero(groups == group) for group in range(groups.max() + 1)):
+            own = Geometry([stage.take(rows) for stage in geometry.stages], geometry.backend, geometry.device)
+            read = self.target.read([given[row] for row in rows.tolist()], own.source_sizes)
+            if before is None or before.rows is None or after is None:
+                applied = self.target.apply(read, own)
+            else:
+                shown = np.isin(before.rows, rows)
+                classes = Classes(before.indexes[shown], rows.searchsorted(before.rows[shown]))
+                applied = self._applied(read, classes, after[shown], own)
+            for row, result in zip(rows.tolist(), applied, strict=True):
+                results[row] = result
+        return results
 
     def to_source(self, predictions: Any, plan: Plan, single: bool, frames: int) -> Any:
         if any(isinstance(stage, Mix) for stage in plan.stages):

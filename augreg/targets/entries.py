@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from augreg.backends.batching import Batching
 from augreg.core.checks import show, suggest
 from augreg.core.classes import collated
 from augreg.core.rng import Ints
@@ -31,14 +32,14 @@ class _Values(NamedTuple):
 
 
 def follower(
-    targets: Declaration | None, program: Program, backend: str | None, clips: bool
+    targets: Declaration | None, program: Program, backend: str | None, clips: bool, batching: Batching
 ) -> Labels | Declared | Entries:
     """What the route calls for a pipeline's targets. Steps that can't keep them true are refused here."""
     bound: Labels | Declared | Entries
     if targets is None:
         bound = Labels(program)
     elif isinstance(targets, Target):
-        bound = Declared(targets, program, backend, clips)
+        bound = Declared(targets, program, backend, clips, batching)
         if needy := program.label_step or (not bound.has_classes and program.reads_classes):
             name = type(targets).__name__
             raise ValueError(
@@ -46,7 +47,7 @@ def follower(
                 f"targets={{'{name.lower()}': ar.{name}(…)}}, and give each sample's class as the entry {LABEL!r}"
             )
     else:
-        bound = Entries(targets, program, backend, clips)
+        bound = Entries(targets, program, backend, clips, batching)
     if program.needs_regions and not getattr(bound, "has_regions", False):
         raise ValueError(
             f"{program.needs_regions} frames a sample's keypoints or boxes, so the pipeline needs "
@@ -59,9 +60,16 @@ class Entries:
     """The `Follower` of a dict of targets."""
 
     def __init__(
-        self, targets: Mapping[str, Target], program: Program, backend: str | None, clips: bool
+        self,
+        targets: Mapping[str, Target],
+        program: Program,
+        backend: str | None,
+        clips: bool,
+        batching: Batching,
     ) -> None:
-        self._declared = {key: Declared(one, program, backend, clips) for key, one in targets.items()}
+        self._declared = {
+            key: Declared(one, program, backend, clips, batching) for key, one in targets.items()
+        }
         self._program, self._labels = program, Labels(program)
         self.has_regions = any(one.has_regions for one in self._declared.values())
         has_classes = any(one.has_classes for one in self._declared.values())

@@ -34,6 +34,10 @@ class PairedImage(Target):
         interpolation = choice("interpolation", self.interpolation, INTERPOLATIONS)
         set_fields(self, interpolation=interpolation, fill=arguments.fill(self.fill))
 
+    @property
+    def outside(self) -> float | tuple[float, ...]:
+        return self.fill
+
     def read(self, targets: Sequence[Any], sizes: Sizes) -> Batch | None:
         if not len(targets):
             return None

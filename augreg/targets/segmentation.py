@@ -58,6 +58,10 @@ class Segmentation(Target):
         fill = None if self.fill is None else integer("fill", self.fill, -(2**63), 2**63 - 1)
         set_fields(self, ignore=ignore, swap=sides.checked_pairs(self.swap), fill=fill)
 
+    @property
+    def outside(self) -> int:
+        return self.ignore if self.fill is None else self.fill
+
     def bind(self, program: Program) -> Segmentation:
         pairs = sides.as_indexes(self.swap, program.class_names, "give the pipeline classes=, or use indexes")
         if any(self.ignore in pair for pair in pairs):
@@ -81,11 +85,10 @@ class Segmentation(Target):
         if not len(geometry):
             return torch.empty((0, 0, 0), dtype=torch.int64)
         masks = geometry.on_device(masks) if isinstance(masks, list) else geometry.on_device([masks])[0]
-        fill = self.ignore if self.fill is None else self.fill
         for warping, stages in itertools.groupby(geometry.stages, lambda stage: isinstance(stage, Warp)):
             if warping:
                 part = Geometry(list(stages), geometry.backend, geometry.device)
-                masks = part.warp_masks(masks, fill, tables=self._tables(part, relabeled))[:, None]
+                masks = part.warp_masks(masks, self.outside, tables=self._tables(part, relabeled))[:, None]
                 relabeled = None  # the guard allows no flip or rotation after mixing
             else:
                 for mix in stages:

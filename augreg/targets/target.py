@@ -16,7 +16,7 @@ from augreg.ops.stages import Sizes
 from augreg.planning.program import Program
 from augreg.steps.registry import is_built_in
 from augreg.targets.geometry import Geometry
-from augreg.targets.values import to_numpy
+from augreg.targets.values import padded_to, to_numpy
 
 BUILT_IN: dict[str, type[Target]] = {}
 _CUSTOM: dict[str, type[Target]] = {}
@@ -72,6 +72,18 @@ class Target:
     def find_regions(self, values: Any) -> Regions | None:
         """For `CropAround`: the points that it must frame."""
         return None
+
+    @property
+    def outside(self) -> float | tuple[float, ...] | None:
+        """For a result that ends in the image's height and width: what it is padded with, or a value for each plane.
+
+        Such a result is listed or padded as the images are, and `apply` is called once for each size of output.
+        """
+        return None
+
+    def padded(self, result: Any, canvas: tuple[int, int]) -> Any:
+        """One sample's result, for its image at the top left of a larger canvas."""
+        return result if self.outside is None else padded_to(result, canvas, self.outside)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

@@ -77,6 +77,16 @@ def check_size(size: tuple[int, ...], row: int, sizes: Sizes, name: str) -> None
         )
 
 
+def padded_to(planes: torch.Tensor, canvas: tuple[int, int], fill: float | tuple[float, ...]) -> torch.Tensor:
+    """(..., H, W) at the top left of `canvas`. Several values in `fill` go along the first axis."""
+    result = planes.new_empty((*planes.shape[:-2], *canvas))
+    fills = fill if isinstance(fill, tuple) else (fill,)
+    for plane, value in zip(result if len(fills) > 1 else [result], fills, strict=True):
+        plane.fill_(value)
+    result[..., : planes.shape[-2], : planes.shape[-1]] = planes
+    return result
+
+
 def plain(stack: Stack) -> Stack:
     """Without a tensor's subclass, such as torchvision's Mask."""
     return stack.as_subclass(torch.Tensor) if isinstance(stack, torch.Tensor) else stack

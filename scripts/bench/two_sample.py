@@ -19,7 +19,10 @@ def describe(image, mask=None, boxes=None, keypoints=None):
     found["height"], found["width"], found["channels"] = (height, 0), (width, 0), (channels, 0)
     for channel in range(channels):
         plane = image[..., channel]
-        found[f"mean {channel}"], found[f"spread {channel}"] = (plane.mean(), LEVEL), (plane.std(), 1.5 * LEVEL)
+        found[f"mean {channel}"], found[f"spread {channel}"] = (
+            (plane.mean(), LEVEL),
+            (plane.std(), 1.5 * LEVEL),
+        )
     gray = image @ np.full(channels, 1 / channels, np.float32)
     for row, band in enumerate(np.array_split(gray, min(3, height))):
         for column, cell in enumerate(np.array_split(band, min(3, width), axis=1)):
@@ -73,8 +76,12 @@ def differences(theirs, ours, forgiven=None):
         if not first or not second:
             found[name] = "only one side has it"
             continue
-        slack = next((value for start, value in (forgiven or {}).items() if name.startswith(start)), slacks[name])
+        slack = next(
+            (value for start, value in (forgiven or {}).items() if name.startswith(start)), slacks[name]
+        )
         limit = math.sqrt(math.log(2 * len(columns) / FALSE_ALARMS) / 2 * (1 / len(first) + 1 / len(second)))
         if (gap := distance(first, second, slack)) > limit:
-            found[name] = f"gap {gap:.2f} over {limit:.2f}; means {np.mean(first):.4f} and {np.mean(second):.4f}"
+            found[name] = (
+                f"gap {gap:.2f} over {limit:.2f}; means {np.mean(first):.4f} and {np.mean(second):.4f}"
+            )
     return found

@@ -22,15 +22,26 @@ def scene(size=SIZE):
     height, width = size
     y, x = np.indices(size)
     mask = (1 + (x > 0.3 * width) + ((x > 0.6 * width) & (y < 0.4 * height))).astype(np.uint8)
-    boxes = np.array([[0.05, 0.1, 0.4, 0.5], [0.5, 0.3, 0.95, 0.7], [0.3, 0.75, 0.45, 0.9]]) * ((width, height) * 2)
+    boxes = np.array([[0.05, 0.1, 0.4, 0.5], [0.5, 0.3, 0.95, 0.7], [0.3, 0.75, 0.45, 0.9]]) * (
+        (width, height) * 2
+    )
     points = np.array([[0.1, 0.2], [0.55, 0.45], [0.8, 0.9]]) * (width, height)
-    return {"image": np.array(photo(*size)), "mask": mask, "boxes": boxes.round(), "keypoints": points.round()}
+    return {
+        "image": np.array(photo(*size)),
+        "mask": mask,
+        "boxes": boxes.round(),
+        "keypoints": points.round(),
+    }
 
 
 def original_outputs(transform, sample, count=1, form="pil"):
     """Dicts like `sample`, with the image as channels-last floats. `form` is for torchvision: "pil" or "tensor"."""
     torch.manual_seed(0), random.seed(0), np.random.seed(0)
-    run = _albumentations(transform, sample) if is_albumentations(transform) else _torchvision(transform, sample, form)
+    run = (
+        _albumentations(transform, sample)
+        if is_albumentations(transform)
+        else _torchvision(transform, sample, form)
+    )
     results = [run() for _ in range(count)]
     return [result | {"image": as_floats(result["image"])} for result in results]
 
@@ -46,7 +57,7 @@ def _albumentations(transform, sample):
         options["bbox_params"] = A.BboxParams("pascal_voc")
     if "keypoints" in sample:
         options["keypoint_params"] = A.KeypointParams("xy")
-    whole = A.Compose([transform], **options)
+    whole = A.Compose([transform, A.NoOp()], **options)  # or it warns that nothing takes the boxes
     whole.set_random_state(np.random.default_rng(0), random.Random(0))
     names = {key: key.replace("boxes", "bboxes") for key in sample}
 
@@ -59,7 +70,9 @@ def _albumentations(transform, sample):
 
 def _torchvision(transform, sample, form):
     image, size = sample["image"], sample["image"].shape[:2]
-    image = Image.fromarray(image) if form == "pil" else torch.from_numpy(np.atleast_3d(image)).permute(2, 0, 1)
+    image = (
+        Image.fromarray(image) if form == "pil" else torch.from_numpy(np.atleast_3d(image)).permute(2, 0, 1)
+    )
     if len(sample) == 1:
         return lambda: {"image": transform(image if form == "pil" else image.clone())}
     assert is_v2(transform)
@@ -70,7 +83,9 @@ def _torchvision(transform, sample, form):
     }
 
     def run():
-        result = transform({"image": image} | {key: makers[key](sample[key]) for key in sample if key != "image"})
+        result = transform(
+            {"image": image} | {key: makers[key](sample[key]) for key in sample if key != "image"}
+        )
         result = {key: value if key == "image" else value.numpy() for key, value in result.items()}
         if "boxes" in result:
             result["boxes"] = result["boxes"][(result["boxes"][:, 2:] > result["boxes"][:, :2]).all(1)]
@@ -130,7 +145,10 @@ def sample_of(targets=(), size=SIZE):
 def assert_same_pixels(transform, size=SIZE, form="pil", levels=1.0):
     """For a transform that draws nothing: the mean difference is at most `levels` out of 255."""
     sample = sample_of((), size)
-    (theirs,), (ours,) = original_outputs(transform, sample, 1, form), converted_outputs(transform, sample, 1, form)
+    (theirs,), (ours,) = (
+        original_outputs(transform, sample, 1, form),
+        converted_outputs(transform, sample, 1, form),
+    )
     assert ours["image"].shape == theirs["image"].shape
     assert np.abs(ours["image"] - theirs["image"]).mean() * 255 <= levels
 

@@ -177,12 +177,42 @@ def _narrow(builder: Any, span: Access, vector: Any) -> Any:
     return builder.trunc(vector, stored)
 
 
+def _levels(builder: Any, floats: Any) -> Any:
+    """0..1 as 0..255 in the lowest byte of each lane. NaN becomes 0."""
+    for comparison, bound in ((">", 0.0), ("<", 1.0)):
+        floats = builder.select(
+            builder.fcmp_ordered(comparison, floats, _FLOATS(bound)), floats, _FLOATS(bound)
+        )
+    # The last bit of 2 ** 23 is worth 1, so the addition does the rounding.
+    return builder.bitcast(builder.fadd(builder.fmul(floats, _FLOATS(255.0)), _FLOATS(2.0**23)), _INTS)
+
+
+def _store_levels(builder: Any, span: Access, at: Any, parts: list[Any]) -> None:
+    """Up to four channels are gathered in a word for each pixel, so that one byte shuffle puts them in order."""
+    group, words = len(parts), []
+    for first in range(0, group, 4):
+        word = builder.and_(parts[first], _INTS(255))
+        for byte, part in enumerate(parts[first + 1 : first + 4], 1):
+            word = builder.or_(word, builder.shl(builder.and_(part, _INTS(255)), _INTS(8 * byte)))
+        words.append(builder.bitcast(word, ir.VectorType(ir.IntType(8), 4 * LANES)))
+    joined = _join(builder, words)
+    order = [
+        channel // 4 * 4 * LANES + 4 * pixel + channel % 4
+        for pixel in range(LANES)
+        for channel in range(group)
+    ]
+    span.write(at, 0, shuffle(builder, joined, joined, order))
+
+
 @intrinsic
 def store(typing: Any, span: Any, at: Any, vector: Any) -> Any:
-    assert (vector.dtype == types.float32) == ("float" in span.encoding)
+    to_levels = vector.dtype == types.float32 and span.encoding == "uint8"  # from 0..1, rounded and clamped
+    assert to_levels or (vector.dtype == types.float32) == ("float" in span.encoding)
 
     def emit(builder: Any, span: Access, at: Any, vector: Any) -> None:
         parts, group = parts_of(builder, vector), span.kind.group
+        if to_levels:
+            return _store_levels(builder, span, at, [_levels(builder, part) for part in parts])
         if group > 1:
             planes = _join(builder, parts)
             order = [n % group * LANES + n // group for n in range(group * LANES)]

@@ -79,7 +79,7 @@ def render(
     tile_start = whole(2 * len(code))  # past the list, since an instruction is longer than its entries
     entries, before = view(scratch, np.int64), 0
     out_group = out_format % opcodes.MOST_INTERLEAVED + 1
-    out_itemsize = 4 if out_format < opcodes.PLANAR_BYTES else 2
+    out_itemsize = opcodes.ITEMSIZES[out_format // opcodes.MOST_INTERLEAVED]
     writer = routines[out_format * opcodes.COUNT + opcodes.WRITE]
     if writer == 0:
         return NEEDS_ROUTINE, n, out_format * opcodes.COUNT + opcodes.WRITE

@@ -53,8 +53,8 @@ class Schedule:
 
     def run(self, batch: Batch, rows: slice, output: Output) -> Tensor:
         if output.channels_last and self.channels > opcodes.MOST_INTERLEAVED:
-            planar = self.run(batch, rows, output._replace(channels_last=False, shared=False))
-            return buffer_pool.empty(planar.shape, *output).copy_(planar)
+            planar = self.run(batch, rows, Output(output.dtype))
+            return _result(planar.shape, output).copy_(planar)
         if len(batch.sizes) != rows.stop - rows.start:
             raise ValueError(
                 f"the plan is for {rows.stop - rows.start} samples, and the batch has {len(batch.sizes)}"
@@ -65,6 +65,12 @@ class Schedule:
         for phase in self.earlier:
             batch = Batch([phase.run(batch, rows, None, from_integers)], batch.sizes, frames=batch.frames)
         return self.last.run(batch, rows, output, from_integers)
+
+
+def _result(shape: tuple[int, ...], output: Output) -> Tensor:
+    if output.into is not None and output.into.shape == shape:
+        return output.into
+    return buffer_pool.empty(shape, output.dtype, output.channels_last, output.shared)
 
 
 def _intermediate(shape: tuple[int, ...]) -> Tensor:
@@ -120,7 +126,7 @@ class Phase:
         if output is None:
             out, out_format = _intermediate(shape), opcodes.PLANAR_FLOATS
         else:
-            out = buffer_pool.empty(shape, *output)
+            out = _result(shape, output)
             out_format = _PLANAR_FORMATS[output.dtype] + (self.channels - 1) * output.channels_last
         threads = values = 1
         if count > 1:

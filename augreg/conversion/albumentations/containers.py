@@ -24,7 +24,9 @@ def no_op(t: Any, at: Context) -> list[Step]:
 def one_of(t: Any, at: Context) -> list[Step]:
     """A child's `p` is its weight, and a picked child always runs."""
     steps, weights = at.alternatives(t.transforms, forced=True), [child.p for child in t.transforms]
-    return [OneOf(tuple(steps), tuple(weights) if len(set(weights)) > 1 else None)] if len(steps) > 1 else steps
+    return (
+        [OneOf(tuple(steps), tuple(weights) if len(set(weights)) > 1 else None)] if len(steps) > 1 else steps
+    )
 
 
 @rule("A.OneOrOther", becomes="OneOf", own_p=True)

@@ -15,7 +15,9 @@ from augreg.steps.base import Step
 
 @rule("tv.Normalize", becomes="Normalize")
 def normalize(t: Any, at: Context) -> Step:
-    mean, std = (torch.as_tensor(values, dtype=torch.float64).flatten().tolist() for values in (t.mean, t.std))
+    mean, std = (
+        torch.as_tensor(values, dtype=torch.float64).flatten().tolist() for values in (t.mean, t.std)
+    )
     step = Normalize(*(values[0] if len(values) == 1 else tuple(values) for values in (mean, std)))
     at.form, at.floats, at.normalized = "tensor", True, at.normalized or step.traits.normalizes
     return step

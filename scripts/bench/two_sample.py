@@ -33,7 +33,7 @@ def describe(image, mask=None, boxes=None, keypoints=None):
         found[f"detail {name}"] = math.log(np.abs(difference).mean() + LEVEL), 0.04
     if mask is not None:
         for value in (0, 1, 2, 3, 255):
-            own = mask == value
+            own = np.asarray(mask) == value
             found[f"mask share {value}"] = own.mean(), 1 / min(height, width)
             for name, counts in (("y", own.sum(1)), ("x", own.sum(0))):
                 moment = counts @ np.linspace(-1, 1, len(counts)) / own.size

@@ -72,9 +72,32 @@ def test_one_logit_is_a_binary_classifiers():
         (classifier(), "hflip", "must be a list"),
         (classifier(), [], "empty"),
         (classifier(5), ["hflip"], "5 logits"),
-        (nn.Identity(), ["hflip"], r"\(N, K\) logits"),
+        (nn.Flatten(2), ["hflip"], r"\(N, K\) logits"),
     ],
 )
 def test_what_cannot_be_averaged_is_refused(model, poses, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         ar.tta(model, ar.Pipeline([], classes=CLASSES, guard=ar.Guard.glyphs()), IMAGES, poses)
+
+
+def test_a_segmenters_masks_are_turned_back():
+    """A model that works pixel by pixel gives the same masks in every pose."""
+    images = torch.rand(2, 3, 4, 6, generator=torch.Generator().manual_seed(0))
+    for targets, model, expected in [
+        (None, lambda x: {"out": x}, images.softmax(1)),
+        (None, lambda x: x[:, :1], images[:, :1].sigmoid()),
+        (ar.BinaryMasks(), lambda x: x, images.sigmoid()),
+    ]:
+        torch.testing.assert_close(ar.tta(model, ar.Pipeline([], targets=targets), images, POSES), expected)
+
+
+def test_a_segmenters_left_and_right_trade_places_again():
+    def model(images):  # class 0 wherever the image is brighter to the left, and otherwise class 1
+        slope = torch.gradient(images, dim=3)[0]
+        return torch.cat([-slope, slope], 1)
+
+    ramp, pipeline = (
+        torch.arange(4.0).expand(1, 1, 2, 4),
+        ar.Pipeline([], targets=ar.Segmentation(swap=[(0, 1)])),
+    )
+    torch.testing.assert_close(ar.tta(model, pipeline, ramp), model(ramp).softmax(1))

@@ -24,6 +24,10 @@ FRACTION_SLACK = 0.5  # how far outside 0..1 a YOLO value may lie before it is t
 _ABOUT_THE_IMAGE = ("image_id", "size", "orig_size")  # their lengths can match the boxes' by chance
 
 
+class InPixels(np.ndarray):
+    """Points that are known to be in pixels, however near the corner they lie. Others may be fractions of the image."""
+
+
 class Table(NamedTuple):
     """A batch's M objects, sample after sample."""
 
@@ -154,7 +158,7 @@ def with_shapes(table: Table, sizes: Sizes, in_fractions: bool) -> Table:
                 owners += [at] * len(own)
             elif row not in stacks:
                 encoded[at] = shape
-        if in_fractions and all(part.max() <= 1 + FRACTION_SLACK for part in parts[first_part:]):
+        if in_fractions and _are_fractions(parts[first_part:]):
             parts[first_part:] = [part * sizes[row, ::-1] for part in parts[first_part:]]
     if stacks or encoded:
         rows = np.concatenate([table.rows[np.isin(table.rows, list(stacks))], table.rows[list(encoded)]])
@@ -164,7 +168,7 @@ def with_shapes(table: Table, sizes: Sizes, in_fractions: bool) -> Table:
             masks.update(enumerate(_masks(given, row, sizes), int(table.starts[row])))
         table = table._replace(masks=masks)
     if any(has(sample, "polygons") for sample in table.samples):
-        points = np.concatenate([np.zeros((0, 2)), *parts], dtype=np.float64)
+        points = np.concatenate([np.zeros((0, 2)), *parts], dtype=np.float64).view(np.ndarray)
         outlines = Outlines.of(
             points, np.array(list(map(len, parts))), np.array(owners, np.int64), table.rows
         )
@@ -193,7 +197,7 @@ def with_keypoints(table: Table, sizes: Sizes, kind: Keypoints, in_fractions: bo
             )
         own = points[table.starts[row] : table.starts[row + 1]]
         own[..., : array.shape[2]], own[..., array.shape[2] :] = array, 2
-        if in_fractions and not (own[..., :2] > 1 + FRACTION_SLACK).any():
+        if in_fractions and not isinstance(given, InPixels) and _are_fractions([own[..., :2]]):
             own[..., :2] *= sizes[row, ::-1]
     empty = [
         np.shape(sample["keypoints"])
@@ -204,6 +208,10 @@ def with_keypoints(table: Table, sizes: Sizes, kind: Keypoints, in_fractions: bo
         count = len(kind.names or ()) or max((shape[1] for shape in empty if len(shape) == 3), default=0)
         points = np.zeros((len(table.rows), count, 3))
     return table._replace(keypoints=points)
+
+
+def _are_fractions(arrays: list[Floats]) -> bool:
+    return not any(isinstance(one, InPixels) or (one > 1 + FRACTION_SLACK).any() for one in arrays)
 
 
 def _boxes(sample: Any, row: int, sizes: Sizes, box_format: str) -> Floats:
@@ -259,7 +267,8 @@ def _polygons(shape: Any, row: int) -> list[Floats]:
         several = any(length(part) > 2 for part in shape) if length(shape[0]) >= 0 else False
     else:
         several = shape.ndim > 2 or (shape.ndim == 2 and shape.shape[1] != 2)
-    parts = [numbers(part, row, "polygons") for part in (shape if several else [shape])]
+    given = shape if several else [shape]
+    parts = [part if isinstance(part, InPixels) else numbers(part, row, "polygons") for part in given]
     if any(part.size % 2 for part in parts):
         raise BadSample(
             row, "one of its polygons has an odd number of coordinates, and must be x, y, x, y, …"

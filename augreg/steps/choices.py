@@ -29,7 +29,7 @@ def checked_steps(steps: Any) -> tuple[Step, ...]:
         if not isinstance(step, Step):
             external = any(kind.__module__.startswith("albumentations") for kind in type(step).__mro__)
             fix = (
-                "Convert the whole pipeline with ar.convert, or wrap this in ar.Albumentations(…)"
+                "Wrap it in ar.Albumentations(…), or convert the whole pipeline with ar.convert"
                 if external
                 else "Use augreg's steps, subclass ar.PixelStep, or convert a whole pipeline with ar.convert"
             )

@@ -11,6 +11,7 @@ import torch as pytorch  # this package has a subpackage named torch
 
 from augreg.core.rng import Ints
 from augreg.ops import color
+from augreg.ops.blending import fork
 from augreg.ops.batch import Batch, Stack
 from augreg.ops.plan import Plan
 from augreg.ops.stages import Effect, Stage, Warp
@@ -82,7 +83,13 @@ def lowering_of(backend: Backend, plan: Plan, batch: Batch) -> Lowered:
 
 def lower(backend: Backend, stages: Sequence[Stage], count: int, like: Batch) -> Lowered:
     """For `count` samples with the channels and the type of `like`."""
-    return backend.lower([_in_unit_range(stage, like.white) for stage in stages], count, like.channels)
+    stages = [_in_unit_range(stage, like.white) for stage in stages]
+    for at, stage in enumerate(stages):
+        if isinstance(stage, Effect) and stage.operation is fork:
+            from augreg.backends.blending import Blended
+
+            return Blended(stages, at, lambda part: lower(backend, part, count, like))
+    return backend.lower(stages, count, like.channels)
 
 
 def _in_unit_range(stage: Stage, white: float) -> Stage:

@@ -31,6 +31,7 @@ _STEPS = """
     RandomResizedCrop Resize Rotate Rotate90 SaltAndPepper Scale Shear Shift Solarize SpeckleNoise Tilt
     TrivialAugment
     Always Identity SomeOf
+    Resample
 """.split()  # noqa: SIM905
 
 # Names load on first use, so that `augreg --help` does not wait for torch.

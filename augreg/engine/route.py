@@ -24,7 +24,7 @@ from augreg.engine.spec import DTYPES, PipelineSpec
 from augreg.ops.batch import Batch, as_batch, as_clips
 from augreg.ops.plan import Classes, Plan, Regions, Samples
 from augreg.ops.stages import BORDERS, External, Sizes
-from augreg.planning.layout import Sampling
+from augreg.planning.links import Sampling
 from augreg.planning.program import Program
 from augreg.targets.base import Read
 from augreg.targets.entries import follower

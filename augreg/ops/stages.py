@@ -14,19 +14,29 @@ from augreg.ops.operation import Operation
 Sizes = NDArray[np.int64]  # (N, 2): height, width
 Matrices = NDArray[np.float64]  # (N, 3, 3), on (x, y, 1) from the image's center, with y pointing down
 Bools = NDArray[np.bool_]
+Lattices = NDArray[np.object_]  # for each sample a lattice, as a Warp describes it, or None
 Parameter = float | NDArray[Any]  # a number or one row for all samples, or else a row for each
 
 INTERPOLATIONS = ("bilinear", "bicubic", "nearest")
 BORDERS = ("constant", "reflect", "edge")
-# SHARP is the constant border without its fade over the half pixel outside the source.
-CONSTANT, REFLECT, EDGE, SHARP = range(4)
+# SHARP is the constant border without its fade over the half pixel outside the source, and FADED blends with the fill
+# over a whole pixel, as OpenCV and torch do. REPLICATE is EDGE for masks too. SYMMETRIC mirrors about the source's
+# side, and REFLECT about its last pixel's center.
+CONSTANT, REFLECT, EDGE, SHARP, FADED, REPLICATE, SYMMETRIC, WRAP = range(8)
+MIRRORING, FILLING = (REFLECT, SYMMETRIC), (CONSTANT, SHARP, FADED)
+REPEATING = (*MIRRORING, WRAP)
 
 
 class Warp(NamedTuple):
-    """One interpolation of the source. `matrices` say where each point of the source goes.
+    """A map of the source onto a canvas of `sizes`. `matrices` say where each point of the source goes.
 
-    `waves` are a displacement field, given backward: the output's point p, measured from its center, shows what the
-    matrix alone would put at p + Σ (ax, ay)·cos(2π(kx·x + ky·y + phase)).
+    A displacement field is given backward: the output's point p shows what the matrix alone would put at p + field(p).
+    The field is the sum of the `waves`, Σ (ax, ay)·cos(2π(kx·x + ky·y + phase)) with p measured from the center, or a
+    lattice: (rows, columns, 2) float32 offsets, spread evenly from the canvas's first pixel to its last, and linear
+    in between. A lattice with one row or one column is the same all along that axis.
+
+    A `joined` warp and those before it are a chain, which interpolates once: a pixel is followed back through each
+    map and each border, and only the first source is read. All warps of a chain have the same fill.
     """
 
     matrices: Matrices
@@ -37,9 +47,13 @@ class Warp(NamedTuple):
     fill: tuple[float, ...]  # one value for all channels, or one for each
     interpolation: str
     reductions: Floats | None = None  # how much the decoder has shrunk each source already
+    own_sampling: bool = False  # its steps have a border and an interpolation of their own
+    antialias: bool | None = None  # None is always along the axes, and otherwise from a shrink of 2 on
+    mask_fill: int | None = None  # None leaves it to the target
+    lattices: Lattices | None = None
+    joined: bool = False
 
     def take(self, rows: slice | Ints) -> Warp:
-        reductions = None if self.reductions is None else self.reductions[rows]
         return Warp(
             self.matrices[rows],
             self.waves[rows],
@@ -48,8 +62,18 @@ class Warp(NamedTuple):
             self.borders[rows],
             self.fill,
             self.interpolation,
-            reductions,
+            None if self.reductions is None else self.reductions[rows],
+            self.own_sampling,
+            self.antialias,
+            self.mask_fill,
+            None if self.lattices is None else self.lattices[rows],
+            self.joined,
         )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has only what a pipeline's own border, fill and interpolation can ask for."""
+        return not self.own_sampling and not self.joined and self.lattices is None
 
     @property
     def corner_matrices(self) -> Matrices:
@@ -134,6 +158,8 @@ def passes(
             current = current or Pass(None, [])
             current.effects.append(stage)
             continue
+        if isinstance(stage, Warp) and stage.joined:
+            continue
         if current:
             yield current
         current = Pass(stage, []) if isinstance(stage, Warp) else None
@@ -143,11 +169,23 @@ def passes(
         yield current
 
 
+def chained(stages: Sequence[Stage]) -> list[list[Warp] | Effect | Mix | External]:
+    """The stages, with the warps of each chain in a list."""
+    result: list[Any] = []
+    for stage in stages:
+        if isinstance(stage, Warp) and stage.joined and result:
+            result[-1].append(stage)
+        else:
+            result.append([stage] if isinstance(stage, Warp) else stage)
+    return result
+
+
 def all_equal(sizes: Sizes) -> bool:
     return len(sizes) <= 1 or sizes.tobytes() == sizes[0].tobytes() * len(sizes)
 
 
 def _translations(heights_and_widths: Floats) -> Matrices:
-    matrices = np.tile(np.eye(3), (len(heights_and_widths), 1, 1))
+    matrices = np.zeros((len(heights_and_widths), 3, 3))
+    matrices.reshape(-1, 9)[:, ::4] = 1
     matrices[:, :2, 2] = heights_and_widths[:, ::-1]
     return matrices

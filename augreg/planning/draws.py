@@ -63,7 +63,7 @@ def draw_all(
         if drawn and traits.branches:
             members |= _branch_members(drawn)
         elif drawn:
-            sizes = _sizes_after(drawn)
+            sizes = sizes_after_draw(drawn)
         if traits.is_external and external_sizes is not None:
             unknown = not pending
             sizes = sizes if unknown else pending.pop(0)
@@ -87,7 +87,7 @@ def _branch_members(choice: Draw) -> dict[tuple[int, int], Ints | None]:
     }
 
 
-def _sizes_after(drawn: Draw) -> Sizes:
+def sizes_after_draw(drawn: Draw) -> Sizes:
     sizes, request = drawn.sizes, drawn.request
     for action in drawn.actions:
         if isinstance(action, Move) and action.sizes is not request.size:

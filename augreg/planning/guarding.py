@@ -11,6 +11,7 @@ from augreg.guard.rules import FORBIDDEN, Rules
 from augreg.ops.plan import Classes, GuardOutcome, Samples
 from augreg.ops.stages import Bools, External
 from augreg.planning.draws import Draw, Draws, draw, orientations
+from augreg.steps.base import Move
 
 REDRAWS = 8  # a power of two
 
@@ -64,6 +65,16 @@ def enforce(rules: Rules, draws: Draws, samples: Samples) -> Enforced:
     indexes = indexes.copy()
     indexes[listed] = judged
     return Enforced(draws, Classes(indexes, class_rows), outcomes, guarded)
+
+
+def judges_sizes(draws: Draws) -> bool:
+    """Whether a redraw may change the size that later steps get."""
+    return any(
+        isinstance(move, Move) and move.sizes is not drawn.request.size
+        for drawn in draws
+        if drawn and drawn.slot.traits.changes_orientation
+        for move in drawn.actions
+    )
 
 
 def _again(drawn: Draw, samples: Samples, origins: Ints | None, allowed: Bools | None) -> Draw | None:

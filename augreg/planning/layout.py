@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,16 +17,9 @@ from augreg.ops.plan import Samples
 from augreg.ops.stages import SHARP, Effect, External, Matrices, Mix, Parameter, Sizes, Stage, Warp
 from augreg.planning.compose import compose
 from augreg.planning.draws import Draw, Draws
+from augreg.planning.links import Link, Sampling, joins, samplings
 from augreg.planning.slots import Slot
-from augreg.steps.base import Displacement, Move, affine
-
-
-class Sampling(NamedTuple):
-    """A pipeline's settings for every warp."""
-
-    border: int
-    fill: tuple[float, ...]
-    interpolation: str
+from augreg.steps.base import Displacement, Distortion, Move, affine
 
 
 class Filled(NamedTuple):
@@ -37,13 +32,16 @@ class Filled(NamedTuple):
     def sizes_before(self, slot: int) -> Sizes:
         return self.sizes_after[slot - 1] if slot else self.samples.sizes
 
+    def actions(self, parts: Sequence[tuple[int, int]]) -> list[tuple[Draw, Any]]:
+        return [(one, one.actions[action]) for slot, action in parts if (one := self.draws[slot])]
+
 
 @dataclass
 class StageLayout:
     parts: list[tuple[int, int]] = field(default_factory=list)  # a slot, and one of its actions
 
     def drawn(self, filled: Filled) -> list[tuple[Draw, Any]]:
-        return [(one, one.actions[action]) for slot, action in self.parts if (one := filled.draws[slot])]
+        return filled.actions(self.parts)
 
     def build(self, filled: Filled) -> Iterator[Stage]:
         raise NotImplementedError
@@ -51,19 +49,34 @@ class StageLayout:
 
 @dataclass(kw_only=True)
 class WarpLayout(StageLayout):
-    sampling: Sampling
-    first_slot: int
+    """A chain of warps, which interpolates once."""
+
+    links: list[Link]
     converts: bool  # it reads raw pixels, so it runs even if no sample moves
 
+    @functools.cached_property
+    def _fill(self) -> tuple[float, ...]:
+        return next((link for link in self.links if link.shows_fill), self.links[0]).sampling.fill
+
     def build(self, filled: Filled) -> Iterator[Stage]:
-        drawn = self.drawn(filled)
-        if not drawn and not self.converts:
-            return
-        source = filled.sizes_before(self.first_slot)
-        count, product = len(source), None
-        borders, waves = np.full(count, self.sampling.border, np.uint8), np.empty((count, 0, 5))
+        joined = False
+        for link in self.links:
+            if drawn := filled.actions(link.parts):
+                yield self._warp(link, drawn, filled, joined)
+                joined = True
+        if self.converts and not joined:
+            yield self._warp(self.links[0], [], filled, joined)
+
+    def _warp(self, link: Link, drawn: list[tuple[Draw, Any]], filled: Filled, joined: bool) -> Warp:
+        source, sampling = filled.sizes_before(link.first_slot), link.sampling
+        count, product, lattices = len(source), None, None
+        borders, waves = np.full(count, sampling.border, np.uint8), np.empty((count, 0, 5))
         for one, action in drawn:
             rows = one.request.rows
+            if isinstance(action, Distortion):
+                lattices = np.full(count, None, object)
+                lattices[slice(None) if rows is None else rows] = action.lattices
+                continue
             if isinstance(action, Displacement):
                 waves = np.concatenate([waves, _scattered(count, [(rows, action.waves)])], axis=1)
                 continue
@@ -77,9 +90,12 @@ class WarpLayout(StageLayout):
                 waves[own] = _carried(waves[own], action.matrices)
             if one.slot.traits.pads_with_fill:
                 borders[own] = SHARP
-        sizes = filled.sizes_after[self.parts[-1][0]] if self.parts else source
+        sizes = filled.sizes_after[link.parts[-1][0]] if link.parts else source
         forward = affine(count) if product is None else product.transpose(2, 0, 1)
-        yield Warp(forward, waves, source, sizes, borders, self.sampling.fill, self.sampling.interpolation)
+        return Warp(
+            forward, waves, source, sizes, borders, self._fill, sampling.interpolation, None, sampling.own,
+            sampling.antialias, sampling.mask_fill, lattices, joined,
+        )  # fmt: skip
 
 
 @dataclass(kw_only=True)
@@ -146,15 +162,22 @@ def lay_out(slots: Sequence[Slot], sampling: Sampling) -> list[list[StageLayout]
     """The stages, cut after each external step. Consecutive geometric steps are one warp."""
     segments: list[list[StageLayout]] = [[]]
     start = 0  # the first slot of the last segment
-    for at, slot in enumerate(slots):
+    for at, (slot, own) in enumerate(zip(slots, samplings(slots, sampling), strict=True)):
         for number, action in enumerate(slot.traits.actions):
             stages = segments[-1]
             last = stages[-1] if stages else None
-            if not stages and action not in (Move, Displacement, External):
-                stages.append(WarpLayout(sampling=sampling, first_slot=start, converts=True))
-            if action in (Move, Displacement):
-                if not isinstance(last, WarpLayout) or not _joins(slot, [slots[s] for s, _ in last.parts]):
-                    stages.append(WarpLayout(sampling=sampling, first_slot=at, converts=not stages))
+            if not stages and action not in (Move, Displacement, Distortion, External):
+                stages.append(WarpLayout(links=[Link(sampling, start)], converts=True))
+            if action in (Move, Displacement, Distortion):
+                if isinstance(last, WarpLayout) and last.links[-1].takes(slot, number, own):
+                    last.links[-1].add(at, number, slot, own)
+                    continue
+                link = Link(own, at)
+                link.add(at, number, slot, own)
+                if isinstance(last, WarpLayout) and joins(last.links, link):
+                    last.links.append(link)
+                    continue
+                stages.append(WarpLayout(links=[link], converts=not stages))
             elif isinstance(action, Operation):
                 if shared := _shareable(action, slot, stages, slots):
                     shared.parts.append((at, number))
@@ -168,17 +191,19 @@ def lay_out(slots: Sequence[Slot], sampling: Sampling) -> list[list[StageLayout]
                 stages.append(MixLayout())
             stages[-1].parts.append((at, number))
     if not segments[-1]:
-        segments[-1].append(WarpLayout(sampling=sampling, first_slot=start, converts=True))
+        segments[-1].append(WarpLayout(links=[Link(sampling, start)], converts=True))
+    _share_mask_fill(
+        [link for stage in chain(*segments) if isinstance(stage, WarpLayout) for link in stage.links]
+    )
     return segments
 
 
-def _joins(slot: Slot, earlier: list[Slot]) -> bool:
-    if earlier and earlier[-1].traits.ends_warp:
-        return False
-    # Padding must not show what an earlier step of the same warp has cropped away.
-    return not slot.traits.pads_with_fill or all(
-        one.traits.fills_canvas or one.excludes(slot) for one in earlier
-    )
+def _share_mask_fill(links: Sequence[Link]) -> None:
+    """A link that shows no fill takes its neighbor's, so that a mask goes through both at once."""
+    mask_fill = next((link.sampling.mask_fill for link in links if link.shows_fill), None)
+    for link in links:
+        mask_fill = link.sampling.mask_fill if link.shows_fill else mask_fill
+        link.sampling = link.sampling._replace(mask_fill=mask_fill)
 
 
 def _shareable(

@@ -9,13 +9,14 @@ from augreg.core.rng import Stream, derive, digest
 from augreg.guard import Guard
 from augreg.ops.batch import Batch
 from augreg.ops.plan import Classes, Drawn, Plan, Samples
-from augreg.ops.stages import REFLECT, Bools, Sizes
+from augreg.ops.stages import MIRRORING, Bools, Sizes
 from augreg.planning import guarding, reflection, regions
 from augreg.planning.draws import DrawHistory, draw_all
-from augreg.planning.layout import Filled, Sampling, lay_out
+from augreg.planning.layout import Filled, lay_out
+from augreg.planning.links import Sampling, samplings
 from augreg.planning.slots import Slot, check_order, flatten
 from augreg.steps import registry
-from augreg.steps.base import Step, Traits
+from augreg.steps.base import Distortion, Step, Traits
 
 
 class Program:
@@ -33,6 +34,9 @@ class Program:
         check_order(self.slots, guard is not None)
         self.class_names, self.guard, self.seed, self.sampling = class_names, guard, seed, sampling
         self.rules = guard.bind(class_names) if guard else None
+        moving = zip(self.slots, samplings(self.slots, sampling), strict=True)
+        self.samplings = {sampling, *(own for slot, own in moving if slot.traits.moves_pixels)}
+        self.reflects = any(own.border in MIRRORING for own in self.samplings)
         self._segments = lay_out(self.slots, sampling)
         self._channel_needs = _channel_needs(self.slots, len(sampling.fill))
         self._image_checks = [slot.traits.check_images for slot in self.slots if slot.traits.check_images]
@@ -57,6 +61,8 @@ class Program:
         self.reads_classes = (
             "the guard" if guard else self.first(lambda traits: traits.check_classes or traits.corrupt_labels)
         )
+        # A lattice is far larger than other draws, so few samples should be planned ahead.
+        self.has_lattices = any(Distortion in slot.traits.actions for slot in self.slots)
         self.has_custom_steps = not all(registry.is_built_in(type(slot.step)) for slot in self.slots)
         self.class_count = self._class_count()
         self._warn_of_hidden_crops()
@@ -112,14 +118,19 @@ class Program:
         """With `external_sizes`, the stages end at the first external step whose output sizes are not among them."""
         draws, sizes_after = draw_all(self.slots, samples, self.class_names, external_sizes)
         classes, outcomes, guarded = samples.classes, None, None
+        unsettled = samples.regions is not None
         if self.rules is not None:
+            unsettled = unsettled or guarding.judges_sizes(draws)
             draws, classes, outcomes, guarded = guarding.enforce(self.rules, draws, samples)
-        if samples.regions is not None:
-            draws = regions.framed(draws, samples, samples.regions)
+        if unsettled:
+            externals = [at for at, slot in enumerate(self.slots) if slot.traits.is_external]
+            draws, sizes_after = regions.settled(
+                draws, sizes_after, samples, externals[: len(external_sizes or ())]
+            )
         filled = Filled(samples, draws, sizes_after)
         segments = self._segments if external_sizes is None else self._segments[: len(external_sizes) + 1]
         stages = [stage for segment in segments for layout in segment for stage in layout.build(filled)]
-        if guarded is not None and self.sampling.border == REFLECT:
+        if guarded is not None and self.reflects:
             stages = reflection.without_mirror_images(stages, guarded)
         classes, mislabeled = self._with_label_noise(classes, samples)
         history = DrawHistory(draws, len(samples.keys), mislabeled)
@@ -149,6 +160,8 @@ def _channel_needs(slots: Sequence[Slot], fill_count: int) -> list[dict[int | No
     for slot in slots:
         if slot.traits.is_external:
             segments.append(dict(fill))
+        elif slot.traits.sampling and len(slot.traits.sampling.fill or ()) > 1:
+            segments[-1].setdefault(len(slot.traits.sampling.fill or ()), f"{slot.name}'s fill")
         elif slot.traits.channels is not None or slot.traits.needs_rgb:
             segments[-1].setdefault(slot.traits.channels, slot.name)
     return segments

@@ -11,7 +11,7 @@ from augreg.core.jit import kernel
 from augreg.core.rng import Floats, Ints
 from augreg.guard.poses import POSES, nearest
 from augreg.ops.plan import Plan
-from augreg.ops.stages import EDGE, REFLECT, Bools, External, Matrices, Mix, Stage, Warp
+from augreg.ops.stages import EDGE, FILLING, MIRRORING, Bools, External, Matrices, Mix, Stage, Warp
 
 _MOST_REFLECTED = 0.5 + 1e-9
 _GRID = 8
@@ -28,7 +28,7 @@ def without_mirror_images(stages: Sequence[Stage], guarded: Bools) -> list[Stage
             rows = rows[reflected_fractions([warp.take(rows) for warp in warps]) > _MOST_REFLECTED]
             for at, warp in zip(chain, warps, strict=True):
                 borders = warp.borders.copy()
-                borders[rows[borders[rows] == REFLECT]] = EDGE
+                borders[rows[np.isin(borders[rows], MIRRORING)]] = EDGE
                 result[at] = warp._replace(borders=borders)
 
     for at, stage in enumerate(stages):
@@ -53,8 +53,8 @@ def reflected_fractions(warps: Sequence[Warp]) -> Floats:
         reach = warp.source_sizes[:, ::-1, None] / 2 * backward[:, 2:]
         lines = np.concatenate([reach - backward[:, :2], reach + backward[:, :2]], axis=1)
         borders = warp.borders[:, None, None]
-        sides.append(np.where(borders == EDGE, 0.0, lines))
-        fill_sides.append(np.where((borders == EDGE) | (borders == REFLECT), 0.0, lines))
+        sides.append(np.where(np.isin(borders, FILLING + MIRRORING), lines, 0.0))
+        fill_sides.append(np.where(np.isin(borders, FILLING), lines, 0.0))
     original, shown = (
         _areas_inside(np.concatenate(each, axis=1), warps[-1].sizes) for each in (sides, fill_sides)
     )
@@ -64,7 +64,7 @@ def reflected_fractions(warps: Sequence[Warp]) -> Floats:
 def mirrorings(plan: Plan) -> Floats:
     """(N, 2, 2): how the subject is mirrored in each output that is over half reflection, or else the identity."""
     result, warps = np.tile(np.eye(2), (len(plan), 1, 1)), plan.warps
-    if not any((warp.borders == REFLECT).any() for warp in warps):
+    if not any(np.isin(warp.borders, MIRRORING).any() for warp in warps):
         return result
     rows = np.flatnonzero(reflected_fractions(warps) > _MOST_REFLECTED)
     warps = [warp.take(rows) for warp in warps]
@@ -75,7 +75,7 @@ def mirrorings(plan: Plan) -> Floats:
     for warp in reversed(warps):
         moved = _inverses(warp.matrices) @ np.concatenate([points, np.ones_like(points[:, :1])], axis=1)
         points, size = moved[:, :2] / np.maximum(moved[:, 2:], 1e-9), warp.source_sizes[:, ::-1, None]
-        copies = np.rint(points / size) * (warp.borders == REFLECT)[:, None, None]
+        copies = np.rint(points / size) * np.isin(warp.borders, MIRRORING)[:, None, None]
         signs = np.where(copies % 2 == 1, -1.0, 1.0)
         points, linear = (points - copies * size) * signs, warp.matrices[:, None, :2, :2]
         mirrored, plain = mirrored @ (linear * signs.transpose(0, 2, 1)[:, :, None]), plain @ linear

@@ -1,32 +1,51 @@
-"""Draw the steps that frame a sample's targets, once it is settled where the earlier steps have put those."""
+"""Draw again what depends on earlier steps, once those are settled.
+
+The guard may have redrawn a step that sets the size. Other steps frame a sample's targets, wherever the earlier steps
+have put those, and may set the size by them.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
+from augreg.core.rng import Floats, Ints
 from augreg.ops.plan import Regions, Samples
-from augreg.planning.draws import Draws, draw
+from augreg.ops.stages import Matrices, Sizes
+from augreg.planning.draws import Draws, draw, sizes_after_draw
 from augreg.steps.base import Move
 
 
-def framed(draws: Draws, samples: Samples, regions: Regions) -> Draws:
-    """`regions` are in the source's coordinates. Displacement fields are left to the step's margin."""
-    points, rows = regions
-    result, product = list(draws), np.tile(np.eye(3), (len(samples.keys), 1, 1))
-    centered = np.column_stack([points - samples.sizes[rows, ::-1] / 2, np.ones(len(points))])
+def settled(
+    draws: Draws, sizes_after: list[Sizes], samples: Samples, externals: list[int]
+) -> tuple[Draws, list[Sizes]]:
+    """The draws and the sizes after each slot. The `externals` are slots whose output sizes are given.
+
+    The samples' regions are in the source's coordinates. Displacement fields are left to a step's margin.
+    """
+    result, result_sizes, sizes, regions = list(draws), [], samples.sizes, samples.regions
+    product = np.tile(np.eye(3), (len(samples.keys), 1, 1))
     for at, drawn in enumerate(draws):
-        if drawn and drawn.slot.traits.needs_regions:
-            moved = np.einsum("pij,pj->pi", product[rows], centered)
-            front = moved[:, 2] > 0
-            here = Regions(
-                moved[front, :2] / moved[front, 2:] + drawn.sizes[rows[front], ::-1] / 2, rows[front]
-            )
-            request = drawn.request
-            result[at] = drawn = draw(
-                drawn.slot, samples._replace(regions=here), drawn.sizes, request.rows, request.class_names
-            )
-        for action in drawn.actions if drawn else ():
-            if drawn and isinstance(action, Move):
-                own = slice(None) if drawn.request.rows is None else drawn.request.rows
-                product[own] = action.matrices @ product[own]
-    return result
+        if drawn and drawn.actions and not drawn.slot.traits.is_external:
+            request, frames = drawn.request, regions is not None and drawn.slot.traits.needs_regions
+            if frames or (sizes is not drawn.sizes and (sizes != drawn.sizes).any()):
+                own = request.samples  # with the keys that the guard has chosen
+                if frames and regions is not None:
+                    own = own._replace(regions=_moved(regions, samples.sizes, product, sizes))
+                result[at] = drawn = draw(drawn.slot, own, sizes, request.rows, request.class_names)
+            assert drawn
+            sizes = sizes_after_draw(drawn)
+            for action in drawn.actions if regions is not None else ():
+                if isinstance(action, Move):
+                    rows: slice | Ints = slice(None) if request.rows is None else request.rows
+                    product[rows] = action.matrices @ product[rows]
+        sizes = sizes_after[at] if at in externals else sizes
+        result_sizes.append(sizes)
+    return result, result_sizes
+
+
+def _moved(regions: Regions, source_sizes: Sizes, matrices: Matrices, sizes: Sizes) -> Regions:
+    points, rows = regions.points, regions.rows
+    centered = np.column_stack([points - source_sizes[rows, ::-1] / 2, np.ones(len(points))])
+    moved: Floats = np.einsum("pij,pj->pi", matrices[rows], centered)
+    front = moved[:, 2] > 0
+    return Regions(moved[front, :2] / moved[front, 2:] + sizes[rows[front], ::-1] / 2, rows[front])

@@ -31,6 +31,7 @@ from augreg.steps.noise import (
     SpeckleNoise,
 )
 from augreg.steps.policies import RandAugment, TrivialAugment
+from augreg.steps.resample import Resample
 from augreg.steps.some_of import SomeOf
 
 __all__ = [
@@ -70,6 +71,7 @@ __all__ = [
     "RandomCrop",
     "RandomResize",
     "RandomResizedCrop",
+    "Resample",
     "Resize",
     "Rotate",
     "Rotate90",

@@ -16,7 +16,7 @@ from augreg.io import config
 from augreg.ops.batch import Batch
 from augreg.ops.operation import Operation
 from augreg.ops.plan import Samples
-from augreg.ops.stages import Bools, Effect, External, Matrices, Mix, Parameter, Sizes
+from augreg.ops.stages import Bools, Effect, External, Lattices, Matrices, Mix, Parameter, Sizes
 from augreg.steps import registry
 
 _IDENTITY = np.eye(3)
@@ -50,7 +50,23 @@ class Displacement(NamedTuple):
     waves: Floats  # as in a Warp
 
 
-Action = Move | Displacement | Effect | Mix | External
+class Distortion(NamedTuple):
+    """A displacement field of any shape, on the canvas as it is."""
+
+    lattices: Lattices  # as in a Warp
+
+
+class OwnSampling(NamedTuple):
+    """How the steps inside a step read pixels. None leaves a setting to an enclosing step, or to the pipeline."""
+
+    interpolation: str | None = None
+    antialias: bool | None = None
+    border: int | None = None
+    fill: tuple[float, ...] | None = None
+    mask_fill: int | None = None
+
+
+Action = Move | Displacement | Distortion | Effect | Mix | External
 
 
 class Traits(NamedTuple):
@@ -65,6 +81,8 @@ class Traits(NamedTuple):
     hides_geometry: bool = False  # it may move pixels in a way that no plan shows
     ends_warp: bool = False  # what it crops away must not come back
     fills_canvas: bool = False  # the whole input becomes the whole output
+    stays_inside: bool = False  # the output shows nothing from outside the input, as with fills_canvas
+    copies: bool = False  # it moves whole pixels, one to one
     pads_with_fill: bool = False  # whatever the pipeline's border is
     pastes_boxes: bool = False  # it mixes a part of each image only
 
@@ -84,6 +102,7 @@ class Traits(NamedTuple):
         None  # set if it reads the samples' classes
     )
     needs_epoch: bool = False
+    sampling: OwnSampling | None = None  # for the steps in its branches
 
     corrupt_labels: Callable[[Stream, Ints, int], Ints] | None = None
     smooth_labels: Callable[[NDArray[np.float32]], NDArray[np.float32]] | None = None
@@ -95,7 +114,7 @@ class Traits(NamedTuple):
 
     @property
     def moves_pixels(self) -> bool:
-        return Move in self.actions or Displacement in self.actions
+        return Move in self.actions or Displacement in self.actions or Distortion in self.actions
 
     @property
     def mixes_samples(self) -> bool:

@@ -98,7 +98,9 @@ class Flip(GeometricStep):
 
     axis: str = "horizontal"
     p: float = 0.5
-    traits = Traits(actions=(Move,), changes_orientation=True, can_mirror=True, fills_canvas=True)
+    traits = Traits(
+        actions=(Move,), changes_orientation=True, can_mirror=True, fills_canvas=True, copies=True
+    )
 
     def checked(self) -> dict[str, Any]:
         return {"axis": choice("axis", self.axis, _AXES)}

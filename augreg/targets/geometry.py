@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -26,7 +27,7 @@ _BAND_PIXELS = 2**16  # resampled at a time, so that memory stays near the resul
 class Geometry:
     """What happened to each of a batch's N images. All arrays are NumPy's, and pixel i covers [i, i + 1].
 
-    - `matrices`: (N, 3, 3) maps of (x, y, 1) from the source to the output, without `Elastic`'s displacements
+    - `matrices`: (N, 3, 3) maps of (x, y, 1) from the source to the output, without any displacement field
     - `mirrored`: (N,) whether left and right have swapped
     - `source_sizes`, `sizes`: (N, 2) heights and widths, before and after
     - `move(points)`: where points go, and which are still in view
@@ -92,6 +93,25 @@ class Geometry:
     ) -> torch.Tensor:
         """As a back end's `warp_masks`."""
         return self.backend.warp_masks(self.for_masks().warps, masks, ignore, dtype, tables)
+
+    def warp_classes(self, masks: Any, fill: int, tables: Ints | None) -> torch.Tensor:
+        """The same for one mask a sample, where a step's own `mask_fill` takes the place of `fill`."""
+        groups = [list(own) for _, own in itertools.groupby(self.warps, lambda warp: warp.mask_fill)]
+        for warps in groups:
+            outside = fill if warps[0].mask_fill is None else warps[0].mask_fill
+            if warps is groups[-1] or all_equal(warps[-1].sizes):
+                masks = Geometry(warps, self.backend, self.device).warp_masks(masks, outside, tables=tables)[
+                    :, None
+                ]
+            else:
+                masks = [
+                    Geometry(
+                        [warp.take(slice(n, n + 1)) for warp in warps], self.backend, self.device
+                    ).warp_masks([mask], outside, tables=None if tables is None else tables[n : n + 1])
+                    for n, mask in enumerate(masks)
+                ]
+            tables = None
+        return masks
 
     def for_masks(self) -> Geometry:
         """The edge border's streaks show no class, so for a mask they lie outside the source."""

@@ -88,7 +88,7 @@ class Segmentation(Target):
         for warping, stages in itertools.groupby(geometry.stages, lambda stage: isinstance(stage, Warp)):
             if warping:
                 part = Geometry(list(stages), geometry.backend, geometry.device)
-                masks = part.warp_masks(masks, self.outside, tables=self._tables(part, relabeled))[:, None]
+                masks = part.warp_classes(masks, self.outside, self._tables(part, relabeled))
                 relabeled = None  # the guard allows no flip or rotation after mixing
             else:
                 for mix in stages:

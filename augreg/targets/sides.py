@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from augreg.core import limits
 from augreg.core.checks import integer, show, suggest
 from augreg.core.rng import Ints
 from augreg.io import config
-from augreg.ops.stages import REFLECT
+from augreg.ops.stages import REFLECT, REPEATING
 from augreg.planning.program import Program
 
 if TYPE_CHECKING:
@@ -104,6 +105,8 @@ def pairs_in(names: Sequence[str]) -> tuple[tuple[tuple[int, int], ...], list[st
 def refuse_reflection(program: Program, shown: str) -> None:
     if program.sampling.border == REFLECT:
         raise ValueError(f"border='reflect' would show {shown}. Use border='constant' or 'edge'")
+    if any(own.border in REPEATING for own in program.samplings):
+        warnings.warn(f"a step's reflected or wrapped border can show {shown}", stacklevel=1)
 
 
 def _plain(name: str) -> str:

@@ -74,7 +74,13 @@ def test_the_reference_knows_every_step():
     known = {*reference.geometry.STEPS, *reference.tones.STEPS}
     known |= {"Always", "Identity", "SomeOf"}
     known |= {"OneOf", "Group", "TrivialAugment", "RandAugment", "MixUp", "CutMix"}
-    elsewhere = {"Albumentations", "LabelNoise", "LabelSmoothing", "CropAround"}  # they need more than pixels
+    elsewhere = {
+        "Albumentations",
+        "LabelNoise",
+        "LabelSmoothing",
+        "CropAround",
+        "Resample",
+    }  # they need more than pixels
     assert {
         name for name in exported.__all__ if dataclasses.is_dataclass(getattr(ar, name))
     } <= known | elsewhere

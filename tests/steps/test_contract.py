@@ -33,6 +33,7 @@ ARGUMENTS = {
     "RandomCrop": [12, 2],
     "RandomResize": [(0.6, 1.5)],
     "RandomResizedCrop": [12],
+    "Resample": [[ar.Rotate(20), ar.Shift(4)]],
     "Resize": [12],
     "Rotate": [20],
     "Scale": [0.2],

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from augreg.backends import sampling
 from augreg.backends.numba import opcodes, render, routines
 from augreg.backends.numba.buffer_pool import aligned
+from augreg.backends.sampling import LoweredWarp
 from augreg.core.rng import Floats, Ints
 from augreg.core.threads import parallel_for
-from augreg.ops.stages import Bools, Effect, Mix, Sizes, Warp
+from augreg.ops.stages import Effect, Mix, Sizes
 
 Instruction = tuple[int, Sequence[Any]]  # an opcode, and then whether it is on and its parameters
 
@@ -24,10 +24,9 @@ _WRITE: Instruction = (opcodes.WRITE, (1, 1, -0.0))  # the scale and offset that
 _MOST_KEPT = 2**23  # values of scratch, for each thread
 
 
-def warp_parameters(warp: Warp, clamp: Bools | bool = False, chained: int = 0) -> tuple[Any, ...]:
-    geometry, waves = sampling.invert(warp, clamp)
-    fill = warp.fill[0] if len(warp.fill) == 1 else np.array([warp.fill])
-    return geometry, waves, fill, warp.sizes, warp.source_sizes, warp.interpolation == "bicubic", chained
+def warp_parameters(warp: LoweredWarp) -> tuple[Any, ...]:
+    fill = warp.fill.item() if len(warp.fill) == 1 else warp.fill[None]
+    return warp.geometry, warp.waves, fill, warp.sizes, 0 if warp.links is None else warp.links
 
 
 def of_effect(effect: Effect) -> Instruction:

@@ -74,7 +74,7 @@ def copy(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: A
 
 @routine
 def pick(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
-    """Copy pixel by pixel, from the places that `coordinates.locate_nearest` has found."""
+    """Copy pixel by pixel, from the places that `locate_nearest` or `trace_nearest` has found."""
     indexes = view(work, np.int32)
     for channel in range(0, tile.channels, group_of(image)):
         fill = per_channel(array(parameters, opcodes.FILL), channel, image)

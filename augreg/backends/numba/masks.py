@@ -9,12 +9,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from augreg.backends import shapes
+from augreg.backends import chains, shapes
 from augreg.backends.numba import buffer_pool, code, opcodes, routines, sources
+from augreg.backends.numba.coordinates import is_direct
 from augreg.backends.numba.memory import gather_ids, prefetch
 from augreg.backends.numba.records import Layout, Parameters, Tile, call, whole
 from augreg.backends.numba.render import TILE_PIXELS
 from augreg.backends.numba.spans import address_of, span_at, span_of, view
+from augreg.backends.numba.tracing import NEAREST_PLANES
 from augreg.backends.numba.vector import LANES
 from augreg.core.jit import kernel
 from augreg.core.rng import Ints
@@ -48,23 +50,30 @@ def warp(
     shapes.check_size(shape[0], 1, height, width)
     out = buffer_pool.empty(shape, dtype)
 
-    # A pixel goes backward, so the last warp comes first.
-    chain = [
-        code.warp_parameters(one._replace(interpolation="nearest"), chained=len(warps) - 1) for one in warps
-    ]
-    places, values = code.assemble([(opcodes.WARP, [value for one in reversed(chain) for value in one])])
+    places, values = code.assemble([(opcodes.WARP, code.warp_parameters(chains.lower_for_masks(warps)))])
     lookups = np.zeros((len(sizes), 0), np.int64) if tables is None else np.array(tables, np.int64, order="C")
     if len(lookups) != len(sizes):
         raise ValueError(f"the plan is for {len(sizes)} samples, and there are tables for {len(lookups)}")
-    locator = routines.address(opcodes.LOCATE_NEAREST)
     threads = threads_for(len(sizes), out.numel() // len(sizes))
 
     def work(first: int) -> None:
-        scratch = buffer_pool.aligned(8 * (max(TILE_PIXELS, width) + 2 * LANES)).view(np.float32)
+        scratch = buffer_pool.aligned(4 * NEAREST_PLANES * (max(TILE_PIXELS, width) + 2 * LANES))
         like, result = np.zeros(0, arrays[0].dtype), out.numpy()
-        _warp(
-            locator, places[2:], values, samples, like, lookups, int(ignore), scratch, first, threads, result
+        given = (
+            places[2:],
+            values,
+            samples,
+            like,
+            lookups,
+            int(ignore),
+            scratch.view(np.float32),
+            threads,
+            result,
         )
+        while first >= 0:
+            first, lacking = _warp(routines.ADDRESSES, first, *given)
+            if lacking:
+                routines.address(lacking)
 
     parallel_for(work, range(threads), threads)
     return out
@@ -88,10 +97,13 @@ def _describe(masks: Sequence[Stack]) -> tuple[list[NDArray[Any]], Ints]:
 
 @kernel
 def _warp(
-    locator: int, places: Any, values: Any, samples: Any, like: Any, lookups: Any, ignore: int, scratch: Any,
-    first: int, step: int, out: Any,
-) -> None:  # fmt: skip
-    """Every `step`-th sample from `first`. All masks of a sample share the places that are found for a tile."""
+    addresses: Any, first: int, places: Any, values: Any, samples: Any, like: Any, lookups: Any, ignore: int,
+    scratch: Any, step: int, out: Any,
+) -> tuple[int, int]:  # fmt: skip
+    """Every `step`-th sample from `first`. All masks of a sample share the places that are found for a tile.
+
+    Returns the first sample that needs a routine that is not compiled yet, and its opcode, or else -1 and 0.
+    """
     (_, height, width), work, classes = out.shape, span_of(scratch), lookups.shape[1]
     rows, capacity = max(TILE_PIXELS // width, 1), whole(max(TILE_PIXELS, width)) + LANES
     indexes, coverage = (
@@ -102,9 +114,13 @@ def _warp(
         sample, table = span_of(samples) + n * _COLUMNS, span_of(lookups) + n * classes
         pixels = sample[_HEIGHT] * sample[_WIDTH]
         source = Layout(sample[_HEIGHT], sample[_WIDTH], sample[_WIDTH], 1, 0, 0, 1, 0)
+        parameters = Parameters(span_of(values), span_of(places), n)
+        opcode = opcodes.LOCATE_NEAREST if is_direct(parameters) else opcodes.TRACE_NEAREST
+        if not addresses[opcode]:
+            return n, opcode
         for top in range(0, height if sample[_COUNT] else 0, rows):
             tile = Tile(work, capacity, capacity, 1, 0, top, min(rows, height - top), height, width, 0, 0, 0)
-            call(locator, (work, source, tile, Parameters(span_of(values), span_of(places), n), work))
+            call(addresses[opcode], (work, source, tile, parameters, work))
             # From a pixel's place in the source to that of the pixel about two tiles below it.
             ahead = 2 * (indexes[(tile.rows - 1) * width + width // 2] - indexes[width // 2])
             for k in range(sample[_COUNT]):
@@ -122,3 +138,4 @@ def _warp(
                     if 0 <= value < classes:
                         value = table[value]
                     result[at] = value if coverage[at] else ignore
+    return -1, 0

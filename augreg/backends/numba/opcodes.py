@@ -3,14 +3,13 @@
 from augreg.backends.numba.spans import Span
 
 # A warp's instruction stands for the readers that suit each sample. Those before WRITE never look at the image.
-WARP, LOCATE, LOCATE_NEAREST, FIND_WINDOWS, RESIZE_ACROSS = range(5)
-WRITE, COPY, PICK, RESIZE_DOWN, BILINEAR, BILINEAR_PAIRED, BICUBIC = range(5, 12)
-FILTERED, FILTERED_NARROW, MIX = range(12, 15)
-FIRST_FILTER, FIRST_POINT, COUNT = 16, 32, 64
+WARP, LOCATE, LOCATE_NEAREST, TRACE, TRACE_NEAREST, FIND_WINDOWS, RESIZE_ACROSS = range(7)
+WRITE, COPY, PICK, RESIZE_DOWN, BILINEAR, BILINEAR_PAIRED, BICUBIC = range(7, 14)
+FILTERED, FILTERED_NARROW, MIX = range(14, 17)
+FIRST_FILTER, FIRST_POINT, COUNT = 17, 32, 64
 NORMALIZE, LAST_NOISE = FIRST_POINT, FIRST_POINT + 3
 
-# A warp's parameters. CHAINED is the number of warps after it in the code that a mask goes through as well.
-GEOMETRY, WAVES, FILL, SIZE, SOURCE_SIZE, CUBIC, CHAINED, WARP_PARAMETERS = range(8)
+GEOMETRY, WAVES, FILL, SIZE, LINKS = range(5)  # a warp's parameters
 
 # A format is an encoding and the number of channels that lie side by side. Routines are compiled for one each.
 ENCODINGS = ("float32", "uint8", "uint16", "bfloat16", "float16")

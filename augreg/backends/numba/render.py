@@ -14,6 +14,7 @@ import numpy as np
 
 from augreg.backends import sampling
 from augreg.backends.numba import opcodes
+from augreg.backends.numba.coordinates import is_direct, reach_of
 from augreg.backends.numba.memory import store
 from augreg.backends.numba.records import Layout, Parameters, Tile, array, call, whole
 from augreg.backends.numba.spans import address_of, span_at, span_of, take_next, view
@@ -40,7 +41,8 @@ def _choose(
 ) -> tuple[int, int, int]:
     """The readers for one sample's warp of an image of this size."""
     row, size = array(parameters, opcodes.GEOMETRY), array(parameters, opcodes.SIZE)
-    path, cubic = row[sampling.PATH], array(parameters, opcodes.CUBIC)[0]
+    path, kind, direct = row[sampling.PATH], row[sampling.FILTER], is_direct(parameters)
+    locate = opcodes.LOCATE if direct else opcodes.TRACE
     if path == sampling.COPY and row[1] == 0:
         unmoved = row[0] + row[4] == 2 and row[2] == 0 and row[5] == 0
         if unmoved and not is_first and size[0] == height and size[1] == width:
@@ -48,18 +50,18 @@ def _choose(
         if width >= LANES:
             return opcodes.COPY, _NONE, _NONE
     if path == sampling.COPY or path == sampling.NEAREST:
-        return opcodes.LOCATE_NEAREST, opcodes.PICK, _NONE
+        return opcodes.LOCATE_NEAREST if direct else opcodes.TRACE_NEAREST, opcodes.PICK, _NONE
     if path == sampling.RESIZE and width >= LANES:
         return opcodes.FIND_WINDOWS, opcodes.RESIZE_DOWN, opcodes.RESIZE_ACROSS
-    if path == sampling.INTERPOLATED and cubic == 0 and height > 1 and width > 1:
+    if path == sampling.INTERPOLATED and kind == sampling.LINEAR and height > 1 and width > 1:
         # Pairing a source much larger than the output would cost more than it saves.
         paired = can_pair and height * width <= 4 * size[0] * size[1]
-        return opcodes.LOCATE, opcodes.BILINEAR_PAIRED if paired else opcodes.BILINEAR, _NONE
-    if path == sampling.INTERPOLATED and cubic != 0 and height >= 4 and width >= 4:
-        return opcodes.LOCATE, opcodes.BICUBIC, _NONE
-    taps = math.ceil(2 * (1 + cubic) * np.float32(row[sampling.RADIUS_X]))
+        return locate, opcodes.BILINEAR_PAIRED if paired else opcodes.BILINEAR, _NONE
+    if path == sampling.INTERPOLATED and kind >= sampling.CUBIC and height >= 4 and width >= 4:
+        return locate, opcodes.BICUBIC, _NONE
+    taps = math.ceil(2 * reach_of(kind, np.float32(row[sampling.RADIUS_X])))
     fits = height > 1 and (taps + 3) & -4 <= width
-    return opcodes.LOCATE, opcodes.FILTERED if fits else opcodes.FILTERED_NARROW, _NONE
+    return locate, opcodes.FILTERED if fits else opcodes.FILTERED_NARROW, _NONE
 
 
 @kernel

@@ -14,7 +14,7 @@ import numpy as np
 
 from augreg.backends import sampling
 from augreg.backends.numba import opcodes
-from augreg.backends.numba.coordinates import bring_inside, first_tap, weigh, with_fill
+from augreg.backends.numba.coordinates import bring_inside, first_tap, reach_of, weigh, with_fill
 from augreg.backends.numba.memory import (
     black_like,
     load,
@@ -56,12 +56,13 @@ _FAR = 2**30
 def find_windows(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
     if tile.top or tile.frame:
         return 0
-    row, cubic = array(parameters, opcodes.GEOMETRY), array(parameters, opcodes.CUBIC)[0]
+    row = array(parameters, opcodes.GEOMETRY)
     numbers, header, end = view(work, np.int32), view(work, np.int64), _HEADER
     for axis in range(2):
         size, count = (source.height, tile.height) if axis else (source.width, tile.width)
         radius = np.float32(row[sampling.RADIUS_X + axis])
-        taps = min(math.ceil(2 * (1 + cubic) * radius), size)
+        reach = reach_of(row[sampling.FILTER], radius)
+        taps = min(math.ceil(2 * reach), size)
         own, block = header + axis * _AXIS, (2 + ((taps + 3) & -4)) * LANES
         own[_TAPS], own[_TABLE], own[_BLOCK] = taps, end, block
         needed = end + block * (whole(count) // LANES) + tile.width * _GROUP
@@ -73,7 +74,7 @@ def find_windows(image: Any, source: Layout, tile: Tile, parameters: Parameters,
                 to_float(minimum(count_up(LANES) + at, count - 1)), row[4 * axis], row[2 + 3 * axis]
             )
             u, coverage = bring_inside(u, size, row[sampling.BORDER])
-            start = first_tap(u, (1 + cubic) * radius, taps, size)
+            start = first_tap(u, reach, taps, size)
             low, high, covered = (
                 minimum(low, start),
                 where(start > high, start, high),
@@ -82,7 +83,7 @@ def find_windows(image: Any, source: Layout, tile: Tile, parameters: Parameters,
             store(numbers, end, to_int(start))
             store(work, end + LANES, coverage)
             weights = work + (end + 2 * LANES)
-            scale = 1 / weigh(start - u, taps, radius, cubic, weights)
+            scale = 1 / weigh(start - u, taps, radius, row[sampling.FILTER], weights)
             for tap in range(0, block - 2 * LANES, LANES):
                 store(weights, tap, load(weights, tap) * scale if tap < taps * LANES else zeros(LANES))
             end += block

@@ -13,6 +13,7 @@ from augreg.backends.numba import (
     points,
     resize,
     statistics,
+    tracing,
     warp,
 )
 from augreg.backends.numba.records import FLOATS, LAYOUT, PARAMETERS, TILE
@@ -60,6 +61,8 @@ assert (OPCODES[color.normalize], OPCODES[noise_ops.poisson_noise]) == (opcodes.
 _ROUTINES = {
     opcodes.LOCATE: coordinates.locate,
     opcodes.LOCATE_NEAREST: coordinates.locate_nearest,
+    opcodes.TRACE: tracing.trace,
+    opcodes.TRACE_NEAREST: tracing.trace_nearest,
     opcodes.FIND_WINDOWS: resize.find_windows,
     opcodes.WRITE: copying.write,
     opcodes.COPY: copying.copy,

@@ -13,13 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from augreg.backends import Output, plain, sampling, shapes
+from augreg.backends import Output, chains, plain, sampling, shapes
 from augreg.backends.numba import buffer_pool, code, masks, opcodes, routines, sources
 from augreg.backends.numba.code import Code, Instruction
 from augreg.backends.numba.vector import LANES
 from augreg.core.threads import parallel_for, threads_for
 from augreg.ops.batch import Batch, Stack
-from augreg.ops.stages import Effect, Mix, Sizes, Stage, Warp, all_equal
+from augreg.ops.stages import Effect, Mix, Sizes, Stage, all_equal, chained
 
 _CACHE_VALUES = 250_000
 _PLANAR_FORMATS = {getattr(torch, name): opcodes.format_of(name, 1) for name in opcodes.ENCODINGS}
@@ -29,9 +29,10 @@ class NumbaBackend:
     def lower(self, stages: Sequence[Stage], count: int, channels: int) -> Schedule:
         clamps = iter(sampling.clamped(stages, count))
         phases = [Phase(None, channels)]
-        for stage in stages:
-            if isinstance(stage, Warp):
-                phases[-1].add((opcodes.WARP, (1, *code.warp_parameters(stage, next(clamps)))), stage.sizes)
+        for stage in chained(stages):
+            if isinstance(stage, list):
+                warp = chains.lower(stage, next(clamps))
+                phases[-1].add((opcodes.WARP, (1, *code.warp_parameters(warp))), warp.sizes)
             elif isinstance(stage, Mix):
                 phases.append(Phase(stage, channels))
             else:
@@ -39,17 +40,16 @@ class NumbaBackend:
                 phases[-1].add(code.of_effect(stage) if stage.operation in routines.OPCODES else stage)
         for phase in phases:
             phase.close()
-        return Schedule(
-            phases, channels, isinstance(stages[0], Warp) and stages[0].interpolation == "bicubic"
-        )
+        return Schedule(phases, channels, stages)
 
     warp_masks = staticmethod(masks.warp)
 
 
 class Schedule:
-    def __init__(self, phases: list[Phase], channels: int, clamps: bool) -> None:
+    def __init__(self, phases: list[Phase], channels: int, stages: Sequence[Stage]) -> None:
         *self.earlier, self.last = phases
-        self.channels, self.clamps = channels, clamps
+        self.channels, self.clamps = channels, sampling.overshoots(stages)
+        self._stages = stages  # the code holds the addresses of their lattices
 
     def run(self, batch: Batch, rows: slice, output: Output) -> Tensor:
         if output.channels_last and self.channels > opcodes.MOST_INTERLEAVED:

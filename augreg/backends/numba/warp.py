@@ -1,4 +1,4 @@
-"""Readers that fill a tile through any map, from the places that `coordinates.locate` has found."""
+"""Readers that fill a tile through any map, from the places that `locate` or `trace` has found."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from augreg.backends import sampling
 from augreg.backends.numba import opcodes
-from augreg.backends.numba.coordinates import first_tap, past_places, weigh, with_fill
+from augreg.backends.numba.coordinates import first_tap, past_places, reach_of, weigh, with_fill
 from augreg.backends.numba.memory import (
     black_like,
     gather_run,
@@ -120,19 +120,20 @@ def bilinear_paired(image: Any, source: Layout, tile: Tile, parameters: Paramete
 
 
 @inlined
-def _cubic_weights(t: Any) -> tuple[Any, Any, Any, Any]:
+def _cubic_weights(t: Any, kind: float) -> tuple[Any, Any, Any, Any]:
     """Of four taps, for a place that is `t` past the second. They sum to 1."""
-    both = 0.5 * (t * t - t)
+    square = t * t
+    both = (0.5 if kind == sampling.CUBIC else 0.75) * (square - t)
     last = both * t
     first = both - last
-    third = t + (first - 2 * last)
+    third = square * (3 - 2 * t) - first
     return first, (1 - both) - third, third, last
 
 
 @inlined
-def _edge_weights(distance: Any, work: Any) -> tuple[Any, Any, Any, Any]:
+def _edge_weights(distance: Any, kind: float, work: Any) -> tuple[Any, Any, Any, Any]:
     """The same where the window has been moved to stay inside the source, `distance` before the place."""
-    scale = 1 / weigh(0 - distance, 4, np.float32(1), 1.0, work)
+    scale = 1 / weigh(0 - distance, 4, np.float32(1), kind, work)
     return (
         load(work, 0) * scale,
         load(work, LANES) * scale,
@@ -162,14 +163,14 @@ def bicubic(image: Any, source: Layout, tile: Tile, parameters: Parameters, work
         store(work, at, u - left)
         store(work, stride + at, v - top)
     ahead, down_one = _two_tiles_ahead(image, source, tile, row) + 2 * source.row_stride, source.row_stride
-    clamps = source.from_integers != 0 and row[sampling.CLAMP] != 0
+    clamps, kind = source.from_integers != 0 and row[sampling.CLAMP] != 0, row[sampling.FILTER]
     for at in range(0, end, LANES):
         u, v, coverage = load(work, at), load(work, stride + at), load(work, 2 * stride + at)
         # Lanes past the tile's end have no coverage. Their leftovers must not decide how the others round.
         if most(where(coverage > 0, maximum(absolute(u - 1.5), absolute(v - 1.5)), 0)) <= 0.5:
-            across, down = _cubic_weights(u - 1), _cubic_weights(v - 1)
+            across, down = _cubic_weights(u - 1, kind), _cubic_weights(v - 1, kind)
         else:
-            across, down = _edge_weights(u, work + start), _edge_weights(v, work + start)
+            across, down = _edge_weights(u, kind, work + start), _edge_weights(v, kind, work + start)
         for channel in range(0, tile.channels, group_of(image)):
             first = channel * source.channel_stride
             prefetch_output(tile, channel, at, image)
@@ -191,12 +192,13 @@ def bicubic(image: Any, source: Layout, tile: Tile, parameters: Parameters, work
 
 
 def _filtered(run: int, name: str) -> Any:
-    """A reader for either filter at any radius, which reads `run` pixels at a time. The rest are special cases."""
+    """A reader for any filter at any radius, which reads `run` pixels at a time. The rest are special cases."""
 
     def read(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
-        row, cubic = array(parameters, opcodes.GEOMETRY), array(parameters, opcodes.CUBIC)[0]
+        row = array(parameters, opcodes.GEOMETRY)
+        kind = row[sampling.FILTER]
         radius_x, radius_y = np.float32(row[sampling.RADIUS_X]), np.float32(row[sampling.RADIUS_Y])
-        reach_x, reach_y = (1 + cubic) * radius_x, (1 + cubic) * radius_y
+        reach_x, reach_y = reach_of(kind, radius_x), reach_of(kind, radius_y)
         taps_x = min((math.ceil(2 * reach_x) + run - 1) & -run, source.width)
         taps_y = min(math.ceil(2 * reach_y), source.height)
         start, stride = past_places(tile, parameters), tile.capacity
@@ -216,8 +218,8 @@ def _filtered(run: int, name: str) -> Any:
                 first_tap(v, reach_y, taps_y, source.height),
             )
             store(indexes, 0, to_int(left) * source.column_stride + to_int(top) * source.row_stride)
-            sums = weigh(left - u, taps_x, radius_x, cubic, across) * weigh(
-                top - v, taps_y, radius_y, cubic, down
+            sums = weigh(left - u, taps_x, radius_x, kind, across) * weigh(
+                top - v, taps_y, radius_y, kind, down
             )
             scale, coverage = (1 / white_of(image)) / sums, load(work, 2 * stride + at)
             for channel in range(0, tile.channels, group_of(image)):

@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from augreg.backends import Output, sampling, shapes
+from augreg.backends import Output, chains, sampling, shapes
 from augreg.backends.plain import apply_effect, upload, upload_all
 from augreg.backends.sampling import LoweredWarp
 from augreg.backends.torch import nearest, warp
 from augreg.ops.batch import Batch, to_tensor
 from augreg.ops.noise import inside_box
-from augreg.ops.stages import Effect, External, Mix, Stage, Warp, all_equal
+from augreg.ops.stages import Effect, External, Mix, Stage, all_equal, chained
 
 _PIECE_VALUES = 2**26  # bounds the temporaries, which are several times a piece
 
@@ -31,9 +31,9 @@ class TorchBackend:
     def lower(self, stages: Sequence[Stage], count: int, channels: int) -> Schedule:
         clamps = iter(sampling.clamped(stages, count))
         items: list[Task | Mix] = []
-        for stage in stages:
+        for stage in chained(stages):
             assert not isinstance(stage, External)
-            items.append(sampling.lower_warp(stage, next(clamps)) if isinstance(stage, Warp) else stage)
+            items.append(chains.lower(stage, next(clamps)) if isinstance(stage, list) else stage)
         return Schedule(items)
 
 

@@ -15,8 +15,8 @@ from torch import Tensor
 from augreg.backends import sampling
 from augreg.backends.plain import upload_all
 from augreg.backends.sampling import LoweredWarp
-from augreg.backends.torch import nearest
-from augreg.ops.stages import CONSTANT, REFLECT, SHARP
+from augreg.backends.torch import nearest, tracing
+from augreg.ops.stages import FADED, FILLING, REFLECT, REPEATING, SHARP
 
 WHITE = {torch.uint8: 255.0, torch.uint16: 65535.0}
 
@@ -27,35 +27,27 @@ def render(warp: LoweredWarp, images: Tensor, out: Tensor, integers: bool) -> No
         [WHITE.get(images.dtype, 1.0)], np.float32
     )  # torch would invert a Python divisor, and round
     images = images if images.dtype == torch.uint8 else images.float()
-    if warp.interpolation == "nearest":
-        white, fill = upload_all([whites, warp.fill[:, None, None]], out.device)
-        index, inside = nearest.source_pixels([warp], np.array([images.shape[3:]]), out.device)
-        torch.where(
-            inside[:, None, None], _read(images.flatten(3), index[:, None, None]) / white, fill, out=out
+    for rows, part in tracing.alike(warp, [sampling.PATH, sampling.FILTER]):
+        white, fill, geometry, indexes = upload_all(
+            [whites, warp.fill[:, None, None], part.geometry.astype(np.float32), rows], out.device
         )
-        return
-    paths = warp.geometry[:, [sampling.PATH, sampling.BORDER]]
-    for path, border in np.unique(paths, axis=0):
-        rows = np.flatnonzero((paths == (path, border)).all(1))
-        part = warp.take(rows)
-        white, fill, geometry, waves, indexes = upload_all(
-            [whites, warp.fill[:, None, None], part.geometry, part.waves, rows], out.device
-        )
-        chosen = slice(None) if len(rows) == len(paths) else indexes
-        row = geometry.T[..., None, None, None, None]
-        if path == sampling.RESIZE:
+        chosen = slice(None) if len(rows) == len(warp.geometry) else indexes
+        row, sizes = geometry.T[..., None, None, None, None], np.tile(images.shape[3:], (len(rows), 1))
+        if part.geometry[0, sampling.PATH] == sampling.NEAREST:
+            index, inside = nearest.source_pixels(part, sizes, out.device)
+            values = _read(images[chosen].flatten(3), index[:, None, None])
+            out[chosen] = torch.where(inside[:, None, None], values / white, fill)
+            continue
+        if part.geometry[0, sampling.PATH] == sampling.RESIZE:
             values, coverage = _separable(part, row, images[chosen], *out.shape[3:])
         else:
-            points = nearest.source_points(row, waves[..., None, None, None, None], *_grid(out))
-            values, coverage = _general(part, row, images[chosen], *points)
+            traced = tracing.trace(part, sizes, _bring_inside, torch.float32, out.device)
+            u, v, coverage = (plane[:, None, None] for plane in traced)
+            values = _general(part, row, images[chosen], u, v)
         values = values / white
-        if integers and warp.interpolation == "bicubic":
+        if integers and part.geometry[0, sampling.FILTER] >= sampling.CUBIC:
             values = torch.where(row[sampling.CLAMP] != 0, values.clamp(0, 1), values)
         out[chosen] = torch.where(coverage > 0, values * coverage + (1 - coverage) * fill, fill)
-
-
-def _grid(out: Tensor) -> tuple[Tensor, Tensor]:
-    return nearest.pixel_grid(out.shape[3:], torch.float32, out.device)
 
 
 def _read(flat: Tensor, index: Tensor) -> Tensor:
@@ -63,38 +55,40 @@ def _read(flat: Tensor, index: Tensor) -> Tensor:
     return flat.gather(3, index.flatten(3).expand(*flat.shape[:3], -1)).unflatten(3, index.shape[3:])
 
 
-def _bring_inside(u: Tensor, size: int, warp: LoweredWarp) -> tuple[Tensor, Tensor]:
+def _bring_inside(u: Tensor, size: Tensor, border: int) -> tuple[Tensor, Tensor]:
     """A coordinate inside the source, and the fraction of the output pixel that is not fill."""
-    u, border = u.nan_to_num(-1.0), warp.geometry[0, sampling.BORDER]
-    coverage = (size + 1 - 2 * (u - (size - 1) / 2).abs()).clamp(0, 1)
-    inside = u.clamp(-0.5, size - 0.5)
-    if border == REFLECT:
-        period = max(2 * (size - 1), 1)
-        mirrored = (u - period * (u / period + 0.5).floor()).abs()
-        inside = (mirrored + coverage * (inside - mirrored)).clamp(-0.5, size - 0.5)
-    if border == SHARP:
-        return inside, coverage.floor()
-    return inside, coverage if border == CONSTANT else torch.ones_like(coverage)
+    u = u.nan_to_num(-1.0)
+    coverage = ((size + 1 - 2 * (u - (size - 1) / 2).abs()) * (0.5 if border == FADED else 1)).clamp(0, 1)
+    inside = u.clamp(min=-0.5).minimum(size - 0.5)
+    if border in FILLING:
+        return inside, coverage.floor() if border == SHARP else coverage
+    if border in REPEATING:
+        moved = tracing.folded(u, size, border)
+        inside = moved + coverage * (inside - moved) if border == REFLECT else moved
+    return inside.clamp(min=-0.5).minimum(size - 0.5), torch.ones_like(coverage)
 
 
-def _triangle(distance: Tensor) -> Tensor:
-    return (1 - distance).clamp(min=0)
-
-
-def _cubic(distance: Tensor) -> Tensor:
-    rest = (2 - distance).clamp(min=0)
-    near = (1.5 * distance - 2.5) * distance * distance + 1
-    return torch.where(distance < 1, near, 0.5 * (1 - distance) * rest * rest)
+def _weight(kind: float, distance: Tensor, radius: Tensor) -> Tensor:
+    if kind == sampling.AREA:
+        return ((radius + 1) / 2 - distance).clamp(0, 1).minimum(radius)
+    t = distance / radius
+    if kind <= sampling.LINEAR:
+        return (1 - t).clamp(min=0)
+    if kind >= sampling.LANCZOS3:
+        lobes = sampling.reach_of(kind, 1)
+        return t.sinc() * (t / lobes).sinc() * (t < lobes)
+    a, rest = -0.5 if kind == sampling.CUBIC else -0.75, (2 - t).clamp(min=0)
+    return torch.where(t < 1, ((a + 2) * t - (a + 3)) * t * t + 1, a * (t - 1) * rest * rest)
 
 
 def _taps(
     u: Tensor, size: int, warp: LoweredWarp, row: Tensor, column: int
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """The index and weight of each tap around `u`. `column` holds the filter's radius."""
-    weigh, reach = (_cubic, 2) if warp.interpolation == "bicubic" else (_triangle, 1)
-    count, radius = min(math.ceil(2 * reach * warp.geometry[:, column].max()), size), row[column]
-    start = ((u - reach * radius).floor() + 1).clamp(0, size - count)
-    weights = [weigh((start + tap - u).abs() / radius) for tap in range(count)]
+    kind, radius = warp.geometry[0, sampling.FILTER], row[column]
+    count = min(math.ceil(2 * sampling.reach_of(kind, np.float32(warp.geometry[:, column].max()))), size)
+    start = ((u - sampling.reach_of(kind, radius)).floor() + 1).clamp(0, size - count)
+    weights = [_weight(kind, (start + tap - u).abs(), radius) for tap in range(count)]
     total, first = sum(weights), start.long()
     return ((first + tap, weight / total) for tap, weight in enumerate(weights))
 
@@ -102,13 +96,15 @@ def _taps(
 def _separable(
     warp: LoweredWarp, row: Tensor, images: Tensor, height: int, width: int
 ) -> tuple[Tensor, Tensor]:
-    x, y = nearest.pixel_grid((height, width), torch.float32, images.device)
+    x, y = tracing.pixel_grid((height, width), torch.float32, images.device)
     coverages = []
     for axis, u, radius in (
         (3, y * row[4] + row[5], sampling.RADIUS_Y),
         (4, x * row[0] + row[2], sampling.RADIUS_X),
     ):
-        u, coverage = _bring_inside(u, images.shape[axis], warp)
+        u, coverage = _bring_inside(
+            u, u.new_full((), images.shape[axis]), int(warp.geometry[0, sampling.BORDER])
+        )
         shape = [*images.shape[:axis], u.shape[axis], *images.shape[axis + 1 :]]
         total = images.new_zeros(shape, dtype=torch.float32)
         for index, weight in _taps(u, images.shape[axis], warp, row, radius):
@@ -118,15 +114,13 @@ def _separable(
     return images, coverages[0] * coverages[1]
 
 
-def _general(warp: LoweredWarp, row: Tensor, images: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-    height, width = images.shape[3:]
-    (u, coverage_x), (v, coverage_y) = _bring_inside(u, width, warp), _bring_inside(v, height, warp)
-    flat, coverage = images.flatten(3), coverage_x * coverage_y
+def _general(warp: LoweredWarp, row: Tensor, images: Tensor, u: Tensor, v: Tensor) -> Tensor:
+    (height, width), flat = images.shape[3:], images.flatten(3)
     if warp.geometry[0, sampling.PATH] == sampling.COPY:
-        return _read(flat, v.long() * width + u.long()), coverage
+        return _read(flat, v.long() * width + u.long())
     across = list(_taps(u, width, warp, row, sampling.RADIUS_X))
     total = u.new_zeros((*images.shape[:3], *u.shape[3:]))
     for line, weight_y in _taps(v, height, warp, row, sampling.RADIUS_Y):
         for column, weight_x in across:
             total += _read(flat, line * width + column) * (weight_y * weight_x)
-    return total, coverage
+    return total

@@ -40,6 +40,8 @@ class TritonBackend:
         tables: Ints | None = None,
     ) -> Tensor:
         arguments = warps, masks, ignore, dtype, tables
+        if not _are_plain(warps):
+            return TENSOR_CODE.warp_masks(*arguments)
         return _with_fallback(
             torch.device(masks[0].device),
             lambda: _load("masks").warp_masks(*arguments),
@@ -62,11 +64,18 @@ class EitherSchedule:
         return TENSOR_CODE.lower(*self.arguments)
 
     def run(self, batch: Batch, rows: slice, output: Output) -> Tensor:
+        if not _are_plain(self.arguments[0]):
+            return self.tensor_code.run(batch, rows, output)
         return _with_fallback(
             batch.device or torch.device("cpu"),
             lambda: self.kernels.run(batch, rows, output),
             lambda: self.tensor_code.run(batch, rows, output),
         )
+
+
+def _are_plain(stages: Sequence[Stage]) -> bool:
+    """The kernels know no chains of warps, and only a pipeline's own borders and filters."""
+    return all(stage.is_plain for stage in stages if isinstance(stage, Warp))
 
 
 def _with_fallback(

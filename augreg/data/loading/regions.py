@@ -9,7 +9,7 @@ import numpy as np
 from augreg.backends import sampling
 from augreg.core.rng import Ints
 from augreg.ops.plan import Plan
-from augreg.ops.stages import REFLECT, Warp
+from augreg.ops.stages import REPEATING, Warp
 from augreg.steps.base import affine
 
 _MARGIN = 2  # pixels, for rounding
@@ -18,7 +18,7 @@ _WIDEST = 16  # a wider filter's radius is limited by the source's size, so crop
 
 def regions(plans: Sequence[Plan]) -> tuple[Ints, Ints]:
     """The (N, 2) starts and sizes, as rows and columns, of boxes that hold all that any of the plans reads."""
-    starts, stops = zip(*(_box(plan.warps[0]) for plan in plans), strict=True)
+    starts, stops = zip(*(_box(plan.warps) for plan in plans), strict=True)
     return np.min(starts, 0), np.max(stops, 0) - np.min(starts, 0)
 
 
@@ -29,7 +29,10 @@ def within(plan: Plan, starts: Ints, sizes: Ints) -> Plan:
     return plan.with_stages([first.from_stored(to_source, sizes, first.reductions), *plan.stages[1:]])
 
 
-def _box(warp: Warp) -> tuple[Ints, Ints]:
+def _box(warps: Sequence[Warp]) -> tuple[Ints, Ints]:
+    warp = warps[0]
+    if warp.lattices is not None or (len(warps) > 1 and warps[1].joined):
+        return np.zeros_like(warp.source_sizes), warp.source_sizes
     geometry, whole = sampling.lower_warp(warp).geometry.astype(np.float64), warp.source_sizes
     # A homography takes the output's rectangle to the hull of its corners. Waves first move a point by `sway` at most.
     sway = np.abs(warp.waves[..., 3:]).sum(1)
@@ -39,9 +42,9 @@ def _box(warp: Warp) -> tuple[Ints, Ints]:
     points = np.stack([y, x], -1) / depth.clip(sampling.LEAST_DEPTH)[..., None]
 
     radii = geometry[:, [sampling.RADIUS_Y, sampling.RADIUS_X]]
-    reach = radii * (2 if warp.interpolation == "bicubic" else 1) + _MARGIN
+    reach = sampling.reach_of(sampling.filter_of(warp), radii) + _MARGIN
     low, high = points.min(0), points.max(0)
-    mirrored = (warp.borders == REFLECT)[:, None] & ((low < 0) | (high > whole - 1))
+    mirrored = np.isin(warp.borders, REPEATING)[:, None] & ((low < 0) | (high > whole - 1))
     # Outside the source, the other borders read what the nearest point inside would.
     low, high = low.clip(0, whole - 1), high.clip(0, whole - 1)
     everything = mirrored | ((depth.min(0) < 0.01) | (radii.max(1) >= _WIDEST))[:, None]

@@ -111,13 +111,13 @@ def follow(outlines: Outlines, warps: Sequence[Warp], count: int) -> tuple[Outli
         return part
 
     for warp in warps:
-        matrices, amplitudes = warp.corner_matrices, np.hypot(warp.waves[..., 3], warp.waves[..., 4])
+        matrices, bent = warp.corner_matrices, warp.waves.size or warp.lattices is not None
+        most, straight = point_maps.bending(warp) if bent else (np.zeros(1), np.zeros(1))
         # Clipping comes first, since a perspective has no image of what lies behind the camera.
-        outlines = clipped(outlines, warp.sizes, matrices, amplitudes.sum(1, keepdims=True))
+        outlines = clipped(outlines, warp.sizes, matrices, most[:, None])
         point_maps.transform(outlines.points, outlines.point_rows, matrices)
-        if amplitudes.any():
-            frequencies = np.hypot(warp.waves[..., 0], warp.waves[..., 1]) * (amplitudes > 0)
-            outlines = outlines.subdivided((1 / (8 * frequencies.max(1).clip(min=1e-9))).clip(min=0.5))
+        if most.any():
+            outlines = outlines.subdivided(straight)
             point_maps.displace(outlines.points, outlines.point_rows, warp)
             outlines = clipped(outlines, warp.sizes)
     return outlines, visibility

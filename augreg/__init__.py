@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from augreg import _old_pickles
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from augreg import presets, regularize

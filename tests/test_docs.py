@@ -7,22 +7,20 @@ import sys
 import types
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
-from torch import nn
 
 import augreg as ar
 from augreg.cli import main
 from augreg.guard import glyphs
 from augreg.lab.training import features, pretrained
 from tests.support.forks import in_a_fork
+from tests.support.manual import PYTHON, blocks, the_readers_own
 from tests.support.pretrained import without_weights
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("samples/*.md")])
-PYTHON = "py(?:thon)?"
 
 
 def follow_the_commands(page):
@@ -35,31 +33,9 @@ def follow_the_commands(page):
         assert result.exit_code == 0, result.output
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
-
-
-def the_readers_own(page):
-    """What a snippet fenced as `py` takes the reader to have."""
-    if not blocks(page, "py"):
-        return {}
-    Path("run").mkdir(exist_ok=True)
-    shutil.copy(ROOT / "tests" / "fixtures" / "v1" / "checkpoint.pt", "run")
-    val_set = ar.ImageFolder("samples/letters", mode="L")
-    return {
-        "ar": ar,
-        "np": np,
-        "images": np.zeros((2, 8, 8), np.uint8),
-        "labels": np.arange(2),
-        "val_set": val_set,
-        "model": nn.Sequential(nn.Flatten(), nn.Linear(32 * 32, len(val_set.classes))),
-        "pipeline": ar.Pipeline([ar.Rotate(10)], seed=0),
-    }
-
-
 def run_snippets(page):
     module = sys.modules["manual"]
-    vars(module).update(the_readers_own(page))
+    vars(module).update(the_readers_own() if blocks(page, "py") else {})
     for block in blocks(page, PYTHON):
         exec(compile(block, page.name, "exec"), vars(module))
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from augreg import __version__
 from augreg.io.files import atomic_write, prepare_folder
 
 VERSION = 1
@@ -46,8 +47,13 @@ def refuse_existing(folder: Path, names: Iterable[str]) -> None:
         )
 
 
+def versioned(contents: dict[str, Any]) -> dict[str, Any]:
+    """With the format's version, which readers check, and the package's, which is for people."""
+    return {"version": VERSION, "augreg": __version__, **contents}
+
+
 def write_json(path: Path, contents: dict[str, Any], indent: int | None = 1) -> None:
-    text = json.dumps({"version": VERSION, **contents}, indent=indent, allow_nan=False)
+    text = json.dumps(versioned(contents), indent=indent, allow_nan=False)
     with atomic_write(path) as partial:
         partial.write_text(text + "\n", encoding="utf-8")
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from augreg import _old_pickles
 from augreg.core.checks import number
 from augreg.core.rng import Floats, Ints, Stream
 from augreg.io import config
@@ -140,6 +141,8 @@ class Step:
         def traits(self) -> Traits: ...
     else:
         traits = Traits()
+
+    __setstate__ = _old_pickles.set_fields
 
     def __init_subclass__(cls) -> None:
         registry.register(cls)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import torch
 
+from augreg import _old_pickles
 from augreg.core.checks import show, suggest
 from augreg.io import config
 from augreg.ops.plan import Classes, Regions
@@ -29,6 +30,7 @@ class Target:
     """
 
     follows_cutmix: ClassVar[bool] = False
+    __setstate__ = _old_pickles.set_fields
 
     def __init_subclass__(cls) -> None:
         (BUILT_IN if is_built_in(cls) else _CUSTOM)[cls.__name__] = cls

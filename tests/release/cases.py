@@ -18,6 +18,7 @@ import augreg as ar
 SAMPLES = Path(__file__).parents[2] / "samples"
 CLASSES = ["b", "d", "o", "6", "9", "cat"]
 CASES = {}
+NEED_IDS = ("every_step",)  # stored pipelines that can't be called on single images alone
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,13 @@ def keyed(pipeline, images, epoch=2):
     return pipeline(images, labels(len(images)), ids=np.arange(len(images)) * 3 + 1, epoch=epoch)
 
 
-def add(name, *steps, count=8, shape=(), evaluate=False, **options):
+def add(name, *steps, count=8, shape=(), evaluate=False, into=CASES, **options):
     def run(pictures):
         pipeline = build(steps, **options)
         return [keyed(pipeline.for_eval() if evaluate else pipeline, pictures(count, *shape))]
 
-    assert name not in CASES
-    CASES[name] = run
+    assert name not in into
+    into[name] = run
 
 
 def case(function):
@@ -460,6 +461,14 @@ def stored_pipelines(folder):
         "own_steps": build([Squeeze(0.3), Tint(0.4, p=0.8), ar.Blur()]),
         "albumentations": build([EXTERNAL, ar.Rotate(10)]),
     }
+
+
+def run_stored(pipeline, pictures):
+    return [keyed(pipeline, pictures(12))]
+
+
+def run_loader(batches):
+    return joined(batches)
 
 
 def call_on_singles(pipeline, images):

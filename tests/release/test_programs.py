@@ -1,9 +1,8 @@
-"""Programs written against the first release keep working: its signatures, flags, examples and snippets."""
+"""Programs written against a release keep working: its signatures, flags, examples and snippets."""
 
 import ast
 import os
 import pkgutil
-import re
 import runpy
 import shutil
 import sys
@@ -14,12 +13,18 @@ from pathlib import Path
 import pytest
 
 from augreg.cli import main
-from tests.release.stored import command_line, parameters, recorded
+from tests.release.stored import RELEASES, command_line, each, parameters
 from tests.support.forks import in_a_fork
+from tests.support.manual import PYTHON, blocks, the_readers_own
+from tests.support.pretrained import without_weights
 
 ROOT = Path(__file__).parents[2]
-INTERFACE, PROGRAMS = recorded("interface"), recorded("programs")
-SHORTER = {"denoising_autoencoder.py": ["--epochs", "1"], "recurrent_weight_noise.py": ["--epochs", "1"]}
+PROGRAMS = {release: release.json("programs") for release in RELEASES}
+SHORTER = dict.fromkeys(
+    ["denoising_autoencoder.py", "recurrent_weight_noise.py", "segmentation_unet.py"], ("--epochs", "1")
+)
+# For every box format that the releases had, None stands for the old default.
+SAME_MEANING = {"augreg:Objects": "output_format defaults to None, not 'xyxy'"}
 ONE_RANK = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
 
 
@@ -49,6 +54,7 @@ def breaks(old, new):
 def test_what_counts_as_a_break():
     old = parameters(lambda a, b=1, *, c=2: None)
     assert not breaks(old, parameters(lambda a=0, b=1, d=3, c=2, **more: None))
+    assert not breaks(old, parameters(lambda a, b=1, *, d=3, c=2: None))
     for new in (
         lambda a, d=3, b=1, *, c=2: None,
         lambda a, *, b=1, c=2: None,
@@ -59,18 +65,19 @@ def test_what_counts_as_a_break():
         assert breaks(old, parameters(new))
 
 
-def test_signatures_only_grow():
+@pytest.mark.parametrize("release", RELEASES, ids=str)
+def test_signatures_only_grow(release):
     found = {}
-    for name, old in INTERFACE["signatures"].items():
+    for name, old in release.json("interface")["signatures"].items():
         value = pkgutil.resolve_name(name)
-        if old is not None and (problems := breaks(old, parameters(value))):
+        if old is not None and (problems := set(breaks(old, parameters(value))) - {SAME_MEANING.get(name)}):
             found[name] = problems
     assert not found
 
 
-@pytest.mark.parametrize("name", INTERFACE["commands"])
-def test_flags_only_grow(name):
-    old, new = INTERFACE["commands"][name], command_line(main.get_command(None, name))
+@pytest.mark.parametrize(("release", "name"), each(lambda release: release.json("interface")["commands"]))
+def test_flags_only_grow(release, name):
+    old, new = release.json("interface")["commands"][name], command_line(main.get_command(None, name))
     assert {flag: new.get(flag, [None])[0] for flag in old} == {
         flag: takes for flag, (takes, _) in old.items()
     }
@@ -83,42 +90,60 @@ def code(text):
     return [ast.dump(statement) for statement in tree.body[ast.get_docstring(tree) is not None :]]
 
 
-def run_example(folder, name):
+def later(release):
+    return [PROGRAMS[one] for one in RELEASES[RELEASES.index(release) + 1 :]]
+
+
+def set_the_scene(folder, text):
     os.chdir(folder)
-    os.environ.update(
-        {"HF_HUB_OFFLINE": "1", "HF_HOME": str(folder)}, **ONE_RANK if "distributed" in name else {}
-    )
+    shutil.copytree(ROOT / "samples", "samples")
+    os.environ.update(HF_HUB_OFFLINE="1", HF_HOME=str(folder))
+    warnings.simplefilter("default")  # a warning breaks no program
+    if "timm.create_model" in text:
+        without_weights(pytest.MonkeyPatch())
+
+
+def run_example(folder, name, text):
+    set_the_scene(folder, text)
+    os.environ.update(ONE_RANK if "distributed" in name else {})
     path = folder / "examples" / name
     path.parent.mkdir()
-    path.write_text(PROGRAMS["examples"][name], "utf-8")
-    warnings.simplefilter("default")  # other libraries' warnings are no failure
+    path.write_text(text, "utf-8")
     sys.argv = [name, *SHORTER.get(name, [])]
     runpy.run_path(str(path), run_name="__main__")
 
 
-@pytest.mark.parametrize("name", PROGRAMS["examples"])
-def test_an_old_example_runs(name, tmp_path):
-    current = ROOT / "examples" / name
-    if current.exists() and code(current.read_text("utf-8")) == code(PROGRAMS["examples"][name]):
-        pytest.skip("it is unchanged in examples/, whose tests run it")
-    shutil.copytree(ROOT / "samples", tmp_path / "samples")
-    in_a_fork(run_example, tmp_path, name)
+def changed_examples(release):
+    """The others run as a later release's, or in the tests of examples/."""
+    newer = [text for programs in later(release) for text in programs["examples"].values()]
+    newer = [code(text) for text in newer + [path.read_text("utf-8") for path in ROOT.glob("examples/*.py")]]
+    return [name for name, text in PROGRAMS[release]["examples"].items() if code(text) not in newer]
 
 
-def run_snippets(folder, page):
-    os.chdir(folder)
-    for name, text in PROGRAMS["files"].items():
+@pytest.mark.parametrize(("release", "name"), each(changed_examples))
+def test_an_old_example_runs(release, name, tmp_path):
+    in_a_fork(run_example, tmp_path, name, PROGRAMS[release]["examples"][name])
+
+
+def run_snippets(folder, programs, page):
+    set_the_scene(folder, "".join(programs["snippets"][page]))
+    for name, text in programs["files"].items():
         Path(name).write_text(text, "utf-8")
     module = sys.modules["manual"] = types.ModuleType("manual")
-    for block in PROGRAMS["snippets"][page]:
+    vars(module).update(the_readers_own())
+    for block in programs["snippets"][page]:
         exec(compile(block, page, "exec"), vars(module))
 
 
-@pytest.mark.parametrize("page", PROGRAMS["snippets"])
-def test_old_snippets_run(page, tmp_path):
-    manual = "".join(path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
-    current = [code(block) for block in re.findall(r"^```python\n(.*?)^```", manual, re.M | re.S)]
-    if all(code(block) in current for block in PROGRAMS["snippets"][page]):
-        pytest.skip("they are unchanged in the manual, whose tests run them")
-    shutil.copytree(ROOT / "samples", tmp_path / "samples")
-    in_a_fork(run_snippets, tmp_path, page)
+def changed_pages(release):
+    """The others' snippets run as a later release's, or in the tests of the manual."""
+    pages = [page for programs in later(release) for page in programs["snippets"].values()]
+    pages += [blocks(path, PYTHON) for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]]
+    newer = [code(block) for page in pages for block in page]
+    old = PROGRAMS[release]["snippets"]
+    return [page for page in old if any(code(block) not in newer for block in old[page])]
+
+
+@pytest.mark.parametrize(("release", "page"), each(changed_pages))
+def test_old_snippets_run(release, page, tmp_path):
+    in_a_fork(run_snippets, tmp_path, PROGRAMS[release], page)

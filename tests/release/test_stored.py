@@ -1,4 +1,4 @@
-"""What users stored with the first release opens, and gives what it gave."""
+"""Pipelines and loader states that users stored with a release open, and give what they gave."""
 
 import io
 import lzma
@@ -10,44 +10,50 @@ import yaml
 
 import augreg as ar
 from tests.release import cases
-from tests.release.stored import FOLDER, assert_as_recorded, recorded
+from tests.release.stored import FIRST, RELEASES, each
 from tests.support.forks import in_a_fork
 
-PICKLES = sorted(path.name.split(".")[0] for path in FOLDER.glob("*.pickle.xz") if "gamma" not in path.stem)
-FILES = sorted(path.stem for path in FOLDER.glob("*.yaml") if "gamma" not in path.stem)
+
+def stored(suffix):
+    def names(release):
+        found = (path.name.removesuffix(suffix) for path in release.folder.glob(f"*{suffix}"))
+        return sorted(name for name in found if "gamma" not in name)
+
+    return names
 
 
-def check(name, pipeline):
+def check(name, pipeline, release=FIRST):
     if name.endswith("-used"):
-        assert_as_recorded(f"stored {name}", [cases.call_on_singles(pipeline, cases.exact_pictures(4))])
+        results = [cases.call_on_singles(pipeline, cases.exact_pictures(4))]
     else:
-        assert_as_recorded(f"stored {name}", [cases.keyed(pipeline, cases.exact_pictures(12))])
+        results = release.cases.run_stored(pipeline, cases.exact_pictures)
+    release.assert_as_recorded(f"stored {name}", results)
 
 
-def unpickle(name):
-    return pickle.loads(lzma.decompress((FOLDER / f"{name}.pickle.xz").read_bytes()))
+def unpickle(name, release):
+    return pickle.loads(lzma.decompress((release.folder / f"{name}.pickle.xz").read_bytes()))
 
 
 @pytest.fixture(scope="module")
 def pipelines(tmp_path_factory):
-    return cases.stored_pipelines(tmp_path_factory.mktemp("files"))
+    return {one: one.cases.stored_pipelines(tmp_path_factory.mktemp("files")) for one in RELEASES}
 
 
-@pytest.mark.parametrize("name", PICKLES)
-def test_an_old_pickle_goes_on_where_it_was(name):
-    check(name, unpickle(name))
-    check(name, pickle.loads(pickle.dumps(unpickle(name))))
+@pytest.mark.parametrize(("release", "name"), each(stored(".pickle.xz")))
+def test_an_old_pickle_goes_on_where_it_was(release, name):
+    check(name, unpickle(name, release), release)
+    check(name, pickle.loads(pickle.dumps(unpickle(name, release))), release)
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_an_old_pickle_is_a_whole_pipeline(name, pipelines, tmp_path):
-    old, new = unpickle(name), pipelines[name]
+@pytest.mark.parametrize(("release", "name"), each(stored(".yaml")))
+def test_an_old_pickle_is_a_whole_pipeline(release, name, pipelines, tmp_path):
+    old, new = unpickle(name, release), pipelines[release][name]
     assert (old.classes, old.guard, old.seed) == (new.classes, new.guard, new.seed)
     assert name == "albumentations" or old.steps == new.steps
     images = cases.exact_pictures(2)
     assert torch.equal(old.for_eval()(images), new.for_eval()(images))
     old.save(tmp_path / "saved.yaml")
-    check(name, ar.Pipeline.load(tmp_path / "saved.yaml"))
+    check(name, ar.Pipeline.load(tmp_path / "saved.yaml"), release)
 
 
 class Names(pickle.Unpickler):
@@ -60,13 +66,13 @@ class Names(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-@pytest.mark.parametrize("name", [*FILES, "evaluation"])
-def test_a_new_pickle_names_public_things_only(name, pipelines):
+@pytest.mark.parametrize(("release", "name"), each(lambda release: [*stored(".yaml")(release), "evaluation"]))
+def test_a_new_pickle_names_public_things_only(release, name, pipelines):
     """Internals are then free to move."""
-    if name != "every_step":
-        cases.call_on_singles(pipelines[name], cases.exact_pictures(3))
-    reader = Names(pickle.dumps(pipelines[name]))
-    check(name, reader.load())
+    if name not in release.cases.NEED_IDS:
+        cases.call_on_singles(pipelines[release][name], cases.exact_pictures(3))
+    reader = Names(pickle.dumps(pipelines[release][name]))
+    check(name, reader.load(), release)
     ours = {(module, name) for module, name in reader.found if module.split(".")[0] == "augreg"}
     assert ("augreg", "Pipeline") in ours
     assert not {(module, name) for module, name in ours if module != "augreg" or name not in ar.__all__}
@@ -81,21 +87,21 @@ def holds(new, old):
     return new == old
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_an_old_file_loads_and_a_new_one_says_the_same(name, pipelines, tmp_path):
-    check(name, ar.Pipeline.load(FOLDER / f"{name}.yaml"))
-    pipelines[name].save(tmp_path / "saved.yaml")
-    new, old = (
-        yaml.safe_load(path.read_bytes()) for path in (tmp_path / "saved.yaml", FOLDER / f"{name}.yaml")
-    )
+@pytest.mark.parametrize(("release", "name"), each(stored(".yaml")))
+def test_an_old_file_loads_and_a_new_one_says_the_same(release, name, pipelines, tmp_path):
+    file = release.folder / f"{name}.yaml"
+    check(name, ar.Pipeline.load(file), release)
+    pipelines[release][name].save(tmp_path / "saved.yaml")
+    new, old = (yaml.safe_load(path.read_bytes()) for path in (tmp_path / "saved.yaml", file))
     assert holds(new, old), new
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_an_old_loader_state_resumes(workers):
-    loader = cases.shuffled_loader(cases.exact_pictures, seed=None, num_workers=workers)
-    loader.load_state_dict(recorded("loader_state"))
-    assert_as_recorded("stored loader_state", cases.joined([*loader, *loader]))
+@pytest.mark.parametrize("release", RELEASES, ids=str)
+def test_an_old_loader_state_resumes(release, workers):
+    loader = release.cases.shuffled_loader(cases.exact_pictures, seed=None, num_workers=workers)
+    loader.load_state_dict(release.json("loader_state"))
+    release.assert_as_recorded("stored loader_state", release.cases.run_loader([*loader, *loader]))
 
 
 def own_gamma_in_files(folder):
@@ -103,7 +109,8 @@ def own_gamma_in_files(folder):
 
     own = own_gamma.pipeline()
     own.save(folder / "own.yaml")
-    for pipeline in (own, ar.Pipeline.load(FOLDER / "own_gamma.yaml"), ar.Pipeline.load(folder / "own.yaml")):
+    files = [folder / "own.yaml", *(release.folder / "own_gamma.yaml" for release in RELEASES)]
+    for pipeline in (own, *map(ar.Pipeline.load, files)):
         assert pipeline.steps == own.steps
         check("own_gamma", pipeline)
     check("own_gamma", pickle.loads(pickle.dumps(own)))
@@ -113,7 +120,8 @@ def own_gamma_in_files(folder):
 
 def own_gamma_in_pickles():
     for name in ("own_gamma", "own_gamma-used"):
-        check(name, unpickle(name))
+        for release in RELEASES:
+            check(name, unpickle(name, release), release)
 
 
 def both_gammas(folder):
@@ -137,6 +145,5 @@ def test_a_users_gamma_unpickles():
     in_a_fork(own_gamma_in_pickles)
 
 
-@pytest.mark.skipif("Gamma" not in ar.__all__, reason="there is no built-in Gamma")
 def test_the_built_in_gamma_round_trips_beside_a_users(tmp_path):
     in_a_fork(both_gammas, tmp_path)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from augreg import _old_pickles
+
 _Z = 1.96  # for 95% intervals
 _RIDGE = 0.3  # of the mean squared distance from the center; there are far fewer images than features
 _EVENING = 0.3  # of the features' mean spread; keeps one that hardly varies from being magnified
@@ -94,3 +96,6 @@ def _discriminant(a: Tensor, b: Tensor) -> Tensor:
     ridge = (_RIDGE * gram.diagonal().mean() + _RESOLUTION) * torch.eye(len(gram))
     direction = difference - centered.T @ torch.linalg.solve(gram + ridge, centered @ difference)
     return torch.nn.functional.normalize(direction, dim=0)
+
+
+__getattr__ = _old_pickles.module_getattr(__name__)

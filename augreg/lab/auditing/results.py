@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from augreg import _old_pickles
 from augreg.guard import Guard
 from augreg.lab.auditing.check import NEAR_POSE, PipelineCheck
 from augreg.lab.auditing.evidence import Gap, Proportion
@@ -158,3 +159,6 @@ def _gap(gap: Gap | None) -> dict[str, float | None]:
 def _pair(swap: Swap) -> dict[str, Any]:
     evidence = {"forward": _proportion(swap.forward), "back": _proportion(swap.back), **_gap(swap.gap)}
     return {"a": swap.a, "b": swap.b, "pose": swap.pose, **evidence}
+
+
+__getattr__ = _old_pickles.module_getattr(__name__)

@@ -154,7 +154,7 @@ def conduct(
     outputs.write_json(out / "results.json", results)
     if report:
         write_report(out / "report.html", results, configs, texts, setup.folds.splits(0), opened.name)
-    return {"version": outputs.VERSION, **results}
+    return outputs.versioned(results)
 
 
 def _introduce(setup: Setup, opened: Opened, finished: int) -> None:

@@ -21,6 +21,7 @@ from augreg.lab.training.run_config import RunConfig
 from augreg.lab.training.splits import Splits
 
 RESULTS = ("results.json", "report.html", "best.yaml")
+FORMAT = 2  # of the runs. Raise it when old runs and new ones can no longer be compared
 
 
 def run_name(run: RunConfig, seed: int) -> str:
@@ -47,11 +48,7 @@ class Store:
 
         Anything else needs `overwrite`.
         """
-        identity = {
-            "data set": _data_digest(splits),
-            "config": _digest(settings),
-            "version of augreg": __version__,
-        }
+        identity = {"data set": _data_digest(splits), "config": _digest(settings)}
         earlier = [
             *(self.out / name for name in RESULTS),
             *self.folder.glob("run-*"),
@@ -62,6 +59,7 @@ class Store:
                 path.unlink(missing_ok=True)
         elif any(path.exists() for path in earlier):
             known = outputs.read_json(self.manifest) if self.manifest.exists() else {}
+            self._refuse_other_formats(known)
             changed = [what for what, value in identity.items() if known.get(what) != value]
             finished = self.out / "results.json"
             if finished.exists() and not set(outputs.read_json(finished).get("seeds", ())) <= set(seeds):
@@ -73,14 +71,25 @@ class Store:
                 )
         for leftover in self.folder.glob(".partial-*"):
             leftover.unlink()
-        outputs.write_json(self.manifest, identity)
+        outputs.write_json(self.manifest, {**identity, "format": FORMAT})
         return len(list(self.folder.glob("run-*.json")))
+
+    def _refuse_other_formats(self, manifest: dict[str, Any]) -> None:
+        """The first two releases named no format. The first one's runs have no scores for single images."""
+        writer = f"augreg {manifest.get('augreg')}" if manifest.get("format", FORMAT) != FORMAT else None
+        if "format" not in manifest:
+            records = map(outputs.read_json, self.folder.glob("run-*.json"))
+            if any("clean_loss" not in one["curve"][0] for one in records if not one["diverged"]):
+                writer = "the first release of augreg"
+        if writer:
+            raise FileExistsError(
+                f"{self.out} holds a study that {writer} wrote, and augreg {__version__} can't resume its runs. "
+                "It is left as it is. Choose another --out, or pass --overwrite to start afresh"
+            )
 
     def record(self, name: str) -> Record | None:
         path = self.folder / f"{name}.json"
-        record = outputs.read_json(path) if path.exists() else None
-        # The first release kept no scores for single images, so its runs are repeated.
-        return record if record and (record["diverged"] or "clean_loss" in record["curve"][0]) else None
+        return outputs.read_json(path) if path.exists() else None
 
     def weights(self, name: str) -> bytes | None:
         path = self.folder / f"{name}.pt"

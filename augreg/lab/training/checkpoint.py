@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from augreg import __version__
 from augreg.io.files import PathLike, atomic_write
 from augreg.lab.training.models import Shape
 from augreg.lab.training.run_config import RunConfig
@@ -46,6 +47,7 @@ def save_checkpoint(
 ) -> None:
     contents = {
         "version": VERSION,
+        "augreg": __version__,
         "config": run.to_config(),
         "shape": list(shape),
         "classes": [str(name) for name in classes],

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 from torch.utils.data import Dataset
 
+from augreg import _old_pickles
 from augreg.core.checks import integer
 from augreg.lab import devices
 from augreg.lab.progress import progress_bar
@@ -54,6 +55,8 @@ class Run:
     watched: list[tuple[float, float]] = field(
         default_factory=list, repr=False
     )  # loss and error at each check
+
+    __setstate__ = _old_pickles.set_fields
 
 
 def train(

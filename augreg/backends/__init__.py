@@ -11,8 +11,8 @@ import torch as pytorch  # this package has a subpackage named torch
 
 from augreg.core.rng import Ints
 from augreg.ops import color
-from augreg.ops.blending import fork
 from augreg.ops.batch import Batch, Stack
+from augreg.ops.blending import fork
 from augreg.ops.plan import Plan
 from augreg.ops.stages import Effect, Stage, Warp
 

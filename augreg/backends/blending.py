@@ -12,7 +12,7 @@ from augreg.backends import Lowered, Output
 from augreg.backends.plain import upload
 from augreg.ops import blending
 from augreg.ops.batch import Batch
-from augreg.ops.stages import Effect, Sizes, Stage, Warp, all_equal
+from augreg.ops.stages import Effect, Stage, Warp, all_equal, unmoved
 
 
 class Blended:
@@ -21,15 +21,15 @@ class Blended:
     def __init__(self, stages: Sequence[Stage], at: int, lower: Callable[[Sequence[Stage]], Lowered]) -> None:
         self.before, rest = lower(stages[:at]), iter(stages[at:])
         self.sizes = [stage.sizes for stage in stages[:at] if isinstance(stage, Warp)][-1]
-        fork, self.chains, unmoved = next(rest), [], _unmoved(self.sizes)
+        fork, self.chains, identity = next(rest), [], unmoved(self.sizes)
         assert isinstance(fork, Effect)
         for _ in range(int(np.max(fork.parameters["chains"]))):
             chain: list[Stage] = []
             while not (isinstance(stage := next(rest), Effect) and stage.operation is blending.blend):
                 chain.append(stage)
             weights = np.asarray(stage.parameters["weight"], np.float32)
-            self.chains.append((lower(_from_a_warp(chain, unmoved)), weights))
-        self.after = lower(_from_a_warp(list(rest), unmoved))
+            self.chains.append((lower(_from_a_warp(chain, identity)), weights))
+        self.after = lower(_from_a_warp(list(rest), identity))
 
     def run(self, batch: Batch, rows: slice, output: Output) -> Tensor:
         sizes = self.sizes[rows]
@@ -50,11 +50,5 @@ class Blended:
         return result
 
 
-def _from_a_warp(stages: list[Stage], unmoved: Warp) -> list[Stage]:
-    return stages if stages and isinstance(stages[0], Warp) else [unmoved, *stages]
-
-
-def _unmoved(sizes: Sizes) -> Warp:
-    count = len(sizes)
-    matrices, waves = np.tile(np.eye(3), (count, 1, 1)), np.empty((count, 0, 5))
-    return Warp(matrices, waves, sizes, sizes, np.zeros(count, np.uint8), (0.0,), "bilinear")
+def _from_a_warp(stages: list[Stage], identity: Warp) -> list[Stage]:
+    return stages if stages and isinstance(stages[0], Warp) else [identity, *stages]

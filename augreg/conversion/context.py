@@ -9,17 +9,37 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from augreg.conversion.rules import RULES, NoNativeForm
+from augreg.core.checks import show
+from augreg.planning.slots import flatten
 from augreg.steps.always import Always, is_deterministic
 from augreg.steps.base import Step
 from augreg.steps.choices import Group, Identity, OneOf
-from augreg.steps.libraries import name_of
+from augreg.steps.libraries import is_albumentations, is_preprocessing, leaves, members, name_of
 from augreg.steps.wrapped import Form, Wrapped
+
+# The type that a torchvision pipeline takes, by the first of these that it has.
+_FIRST_TAKES: dict[str, Form] = {
+    "tv.ToPILImage": "array",
+    **dict.fromkeys(
+        ["tv.ToTensor", "tv.ToImage", "tv.PILToTensor", "timm.MaybeToTensor", "timm.MaybePILToTensor"], "pil"
+    ),
+    **dict.fromkeys(
+        ["tv.ToDtype", "tv.ConvertImageDtype", "tv.Normalize", "tv.RandomErasing", "tv.GaussianNoise"],
+        "tensor",
+    ),
+}
 
 
 class Unconverted(NamedTuple):
     name: str
     reason: str
     in_eval: bool
+    moves_targets: bool
+
+    @property
+    def gets_image_alone(self) -> bool:
+        """Whether it is code that may move pixels, and that takes no targets."""
+        return not self.moves_targets and ("." not in self.name or self.name == "tv.Lambda")
 
 
 @dataclass
@@ -28,6 +48,7 @@ class Context:
     floats: bool = False  # otherwise it has 8 bits
     normalized: bool = False  # so its values may lie outside 0..1
     conditional: bool = False  # not every sample gets here
+    evaluating: bool = False  # it is the pipeline for evaluation
     overrides_mask_fill: bool = False  # the user has given `Segmentation(fill=)`
     mask_fills: list[float] = field(default_factory=list)
     unconverted: list[Unconverted] = field(default_factory=list)
@@ -35,6 +56,22 @@ class Context:
     options: dict[str, Any] = field(
         default_factory=dict
     )  # what transforms have said of `dtype` and of the boxes
+
+    @classmethod
+    def before(cls, transform: Any, **settings: Any) -> Context:
+        """At the start of a pipeline, whose input is the library's usual type unless its transforms show otherwise."""
+        if isinstance(transform, type | Step) or not callable(transform):
+            hint = " Put them in its library's Compose" * isinstance(transform, list | tuple)
+            raise TypeError(
+                f"{show(transform)} is not a built transform of albumentations, torchvision or timm.{hint}"
+            )
+        if is_albumentations(transform):
+            return cls("array", **settings)
+        names = list(map(name_of, leaves(transform)))
+        first = next((name for name in names if name in _FIRST_TAKES), None)
+        form = _FIRST_TAKES.get(first or "", "pil")
+        form = "tensor" if form == "array" and names[0].startswith("tv.") and names[0] != first else form
+        return cls(form, floats=first == "tv.Normalize", **settings)
 
     @property
     def white(self) -> float:
@@ -71,16 +108,26 @@ class Context:
             return self._native(transform, forced)
         except NoNativeForm as reason:
             vars(self).update(saved)
-            wrapped = Wrapped.of(transform, self.form, self.floats, forced, self.conditional)
-            self.unconverted.append(Unconverted(name_of(transform), str(reason), wrapped.in_eval))
-            if name_of(transform) == "A.Normalize":
-                self.floats = self.normalized = True
-            return [wrapped]
+            return [self._wrapped(transform, forced, str(reason))]
+
+    def _wrapped(self, transform: Any, forced: bool, reason: str) -> Wrapped:
+        form: Form = "tv_tensor" if self.form == "tensor" and self.options.get("tv_tensor") else self.form
+        in_eval = self.evaluating or (not self.conditional and is_preprocessing(transform))
+        wrapped = Wrapped((transform,), form, self.floats, forced, in_eval)
+        self.unconverted.append(Unconverted(name_of(transform), reason, in_eval, wrapped.moves_targets))
+        names = set(map(name_of, leaves(transform)))
+        self.normalized = self.normalized or not names.isdisjoint(("A.Normalize", "tv.Normalize"))
+        self.floats = (self.floats or self.normalized) and names.isdisjoint(("A.FromFloat", "tv.ToPILImage"))
+        self.normalized = self.normalized and self.floats
+        self.form = "pil" if "tv.ToPILImage" in names else self.form
+        return wrapped
 
     def _native(self, transform: Any, forced: bool) -> list[Step]:
         name = name_of(transform)
         if (rule := RULES.get(name)) is None:
-            raise NoNativeForm("it has no counterpart" if "." in name else "it is your own code")
+            raise NoNativeForm(
+                "it has no counterpart" if "." in name and "Lambda" not in name else "it is your own code"
+            )
         p = 1.0 if forced or rule.own_p else float(getattr(transform, "p", 1))
         if p == 0:
             return []
@@ -94,10 +141,12 @@ class Context:
         except ValueError as error:
             raise NoNativeForm(str(error)) from error
         steps, self.conditional = [result] if isinstance(result, Step) else list(result), conditional
-        if hasattr(transform, "transforms") or name == "nn.Sequential":  # its members have been through here
+        if members(transform) is not None:  # its members have been through here
             return self.with_chance(steps, p, name)
-        if normalized and any(map(_needs_unit_range, steps)):
+        if normalized and _any_has(steps, "needs_unit_range"):
             raise NoNativeForm("it follows Normalize, and augreg's step takes values in 0..1")
+        if any(one.moves_targets for one in self.unconverted) and _any_has(steps, "needs_regions"):
+            raise NoNativeForm("it needs to know where a wrapped transform has put the targets")
         if p == 1 and not conditional and all(map(is_deterministic, steps)):
             return [step if step.for_eval() == step else Always((step,)) for step in steps]
         return self.with_chance(steps, p, name)
@@ -138,8 +187,5 @@ def _normalizes(steps: Iterable[Step]) -> bool:
     return any(step.traits.unconditional for step in steps)
 
 
-def _needs_unit_range(step: Step) -> bool:
-    traits = step.traits
-    return traits.needs_unit_range or any(
-        _needs_unit_range(one) for branch in traits.branches for one in branch
-    )
+def _any_has(steps: Sequence[Step], trait: str) -> bool:
+    return any(getattr(slot.traits, trait) for slot in flatten(steps))

@@ -23,11 +23,14 @@ from augreg.engine.samples import Parts, split
 from augreg.engine.spec import DTYPES, PipelineSpec
 from augreg.ops.batch import Batch, as_batch, as_clips
 from augreg.ops.plan import Classes, Plan, Regions, Samples
-from augreg.ops.stages import BORDERS, External, Sizes
+from augreg.ops.stages import BORDERS, External, Sizes, unmoved
 from augreg.planning.links import Sampling
 from augreg.planning.program import Program
+from augreg.planning.slots import Slot
+from augreg.steps.wrapped import Wrapped
 from augreg.targets.base import Read
 from augreg.targets.entries import follower
+from augreg.targets.relay import Relay
 from augreg.targets.undeclared import may_hold_images, warn_if_undeclared
 from augreg.targets.values import BadSample
 
@@ -49,6 +52,10 @@ class Prepared(NamedTuple):
     targets: Any  # `Read.values`, or None
 
 
+def _moves_targets_itself(slot: Slot) -> bool:
+    return isinstance(slot.step, Wrapped) and slot.step.moves_targets
+
+
 class Route:
     def __init__(self, spec: PipelineSpec, backend: str | None, counter: Counter) -> None:
         assert spec.seed is not None and not isinstance(spec.classes, int)
@@ -56,9 +63,15 @@ class Route:
         sampling = Sampling(BORDERS.index(spec.border), fill, spec.interpolation)
         self.program = Program(spec.steps, spec.classes, spec.guard, spec.seed, sampling)
         if self.program.external and backend == "torch":
-            raise ValueError("Albumentations runs on the CPU only, so it can't be used with backend='torch'")
+            raise ValueError(
+                f"{self.program.external} runs on the CPU only, so it can't be used with backend='torch'"
+            )
         self.batching = Batching(spec.batching, spec.pad_multiple)
-        self.target = follower(spec.targets, self.program, backend, spec.clips, self.batching)
+        self.target = (
+            Relay(spec.targets, self.program, spec.clips, self.batching)
+            if spec.targets is not None and any(map(_moves_targets_itself, self.program.slots))
+            else follower(spec.targets, self.program, backend, spec.clips, self.batching)
+        )
         self.declared, self._declaration = spec.targets is not None, spec.targets
         # If so, no plan can be drawn before its batch's targets are read.
         self.reads_targets = self.declared and bool(self.program.reads_classes or self.program.needs_regions)
@@ -222,24 +235,35 @@ class Route:
         """Run up to the last external step. What follows one can be planned once it has shown its output's sizes."""
         self._backend_for(batch)
         self.program.check(batch)
+        steps: list[Any] = [slot.step for slot in self.program.slots if slot.traits.is_external]
+        targets, followed = read.values, 0  # the number of stages that the targets have been through
         known: list[Sizes] = []
         while True:
             plan = self.program.plan(samples, known)
             cuts = [at + 1 for at, stage in enumerate(plan.stages) if isinstance(stage, External)]
             *before, last = plan.stages[[0, *cuts][len(known)] :]
+            ahead = plan.with_stages(plan.stages[followed:]) if followed else plan
             if not isinstance(last, External):
-                return Prepared(batch, plan.with_stages([*before, last]), plan, read.values)
-            batch = external.run(before, last, batch)
-            if self.declared and (batch.sizes != plan.sizes).any():
-                raise ValueError(
-                    f"{self.program.external} has changed an image's size, and targets can't follow that"
-                )
+                return Prepared(batch, plan.with_stages([*before, last]), ahead, targets)
+            step = steps[len(known)]
+            if isinstance(self.target, Relay) and targets is not None and step.traits.hides_geometry:
+                ahead = ahead if ahead.warps else ahead.with_stages([unmoved(batch.sizes)])
+                is_last = not any(later.traits.hides_geometry for later in steps[len(known) + 1 :])
+                annotations, take_back = self.target.hand_over(targets, ahead, batch.single, is_last)
+                batch = external.run(before, step, last, batch, annotations)
+                targets, followed = take_back(annotations, batch.sizes), len(plan.stages)
+            else:
+                batch = external.run(before, step, last, batch, [None] * len(batch.sizes))
+                if self.declared and targets is not None and (batch.sizes != plan.sizes).any():
+                    raise ValueError(
+                        f"{step!r:.80} has changed an image's size, and targets can't follow that"
+                    )
             known.append(batch.sizes)
             self.program.check_channels(batch.channels, segment=len(known))
 
     def _backend_for(self, batch: Batch) -> backends.Backend:
         device = batch.device
         if device is not None and (self.backend == "cpu" or self.program.external):
-            what = "Albumentations" if self.program.external else "backend='cpu'"
+            what = self.program.external or "backend='cpu'"
             raise ValueError(f"{what} runs on the CPU only, and the images are on {device}")
         return backends.choose(self.backend, device)

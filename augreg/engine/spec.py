@@ -17,7 +17,7 @@ from augreg.guard import Guard
 from augreg.io import config
 from augreg.io.files import PathLike
 from augreg.ops.stages import BORDERS, INTERPOLATIONS
-from augreg.steps import arguments
+from augreg.steps import Albumentations, arguments
 from augreg.steps.base import Step
 from augreg.steps.choices import checked_steps
 from augreg.targets.target import Declaration, checked_targets
@@ -70,6 +70,13 @@ class PipelineSpec:
             raise ValueError(f"pad_multiple needs batching='pad', and batching is {self.batching!r}")
         if self.eval_steps is not None:
             _check_eval_steps(self.eval_steps, self.steps)
+        for step in self.steps if self.eval_steps is None else ():
+            if isinstance(step, Albumentations) and (name := step.sets_size):
+                warnings.warn(
+                    f"{name} is preprocessing, and Albumentations is off in evaluation, which then sees other sizes. "
+                    "Use augreg's own step, give eval_steps, or convert the whole pipeline with ar.convert",
+                    stacklevel=1,
+                )
 
     def arguments(self) -> dict[str, Any]:
         """Without the options that are at their defaults."""

@@ -127,15 +127,14 @@ class Mix(NamedTuple):
 
 
 class External(NamedTuple):
-    """Another library's function of (image, seed, guarded), which runs on the host, one image at a time."""
+    """The draws for another library's transform, which runs on the host, one image at a time."""
 
-    function: Callable[[NDArray[Any], int, bool], NDArray[Any]] | None  # None if no sample is on
     on: Bools
     seeds: Ints
     guarded: Bools
 
     def take(self, rows: slice | Ints) -> External:
-        return External(self.function, self.on[rows], self.seeds[rows], self.guarded[rows])
+        return External(self.on[rows], self.seeds[rows], self.guarded[rows])
 
 
 Stage = Warp | Effect | Mix | External
@@ -178,6 +177,13 @@ def chained(stages: Sequence[Stage]) -> list[list[Warp] | Effect | Mix | Externa
         else:
             result.append([stage] if isinstance(stage, Warp) else stage)
     return result
+
+
+def unmoved(sizes: Sizes) -> Warp:
+    """The warp that leaves images of these sizes as they are."""
+    count = len(sizes)
+    matrices, waves = np.tile(np.eye(3), (count, 1, 1)), np.empty((count, 0, 5))
+    return Warp(matrices, waves, sizes, sizes, np.zeros(count, np.uint8), (0.0,), "bilinear")
 
 
 def all_equal(sizes: Sizes) -> bool:

@@ -8,8 +8,9 @@ import numpy as np
 
 from augreg.core.rng import Ints, derive
 from augreg.guard.rules import FORBIDDEN, Rules
+from augreg.ops.blending import blend
 from augreg.ops.plan import Classes, GuardOutcome, Samples
-from augreg.ops.stages import Bools, External
+from augreg.ops.stages import Bools, Effect, External
 from augreg.planning.draws import Draw, Draws, draw, orientations
 from augreg.steps.base import Move
 
@@ -90,6 +91,13 @@ def _again(drawn: Draw, samples: Samples, origins: Ints | None, allowed: Bools |
 
 
 def _told_who_is_guarded(drawn: Draw | None, guarded: Bools) -> Draw | None:
-    if drawn and drawn.actions and isinstance(external := drawn.actions[0], External):
-        return drawn._replace(actions=[external._replace(guarded=drawn.request.select(guarded))])
+    """Guarded samples skip what the guard can't judge."""
+    if not drawn or not drawn.actions:
+        return drawn
+    action = drawn.actions[0]
+    if isinstance(action, External):
+        return drawn._replace(actions=[action._replace(guarded=drawn.request.select(guarded))])
+    if isinstance(action, Effect) and action.operation is blend:
+        weight = action.parameters["weight"] * ~drawn.request.select(guarded)
+        return drawn._replace(actions=[action._replace(parameters={"weight": weight})])
     return drawn

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from augreg.core.rng import Floats, Ints
+from augreg.ops.blending import blend
 from augreg.ops.operation import Operation
 from augreg.ops.plan import Samples
 from augreg.ops.stages import SHARP, Effect, External, Matrices, Mix, Parameter, Sizes, Stage, Warp
@@ -155,7 +156,7 @@ class ExternalLayout(StageLayout):
             rows = slice(None) if one.request.rows is None else one.request.rows
             on[rows], seeds[rows], guarded[rows] = external.on, external.seeds, external.guarded
         # Even if no sample drew it, it cuts the plan, and hands the images on as they are.
-        yield External(drawn[0][1].function if drawn else None, on, seeds, guarded)
+        yield External(on, seeds, guarded)
 
 
 def lay_out(slots: Sequence[Slot], sampling: Sampling) -> list[list[StageLayout]]:
@@ -212,6 +213,8 @@ def _shareable(
     """An earlier stage of this operation, if none of this slot's samples reaches it or anything after it."""
     for stage in reversed(stages if not operation.arrays else []):
         if not isinstance(stage, EffectLayout) or not all(slot.excludes(slots[at]) for at, _ in stage.parts):
+            break
+        if stage.operation is blend:  # what lies before it acts on one of AugMix's chains alone
             break
         if stage.operation is operation:
             return stage

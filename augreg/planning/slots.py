@@ -9,6 +9,7 @@ from typing import NamedTuple
 from augreg.core import limits
 from augreg.core.rng import digest
 from augreg.steps.base import Step, Traits
+from augreg.steps.wrapped import Wrapped
 
 FALLBACK = -1  # the branch of the samples that a choice leaves out
 
@@ -21,7 +22,7 @@ class Slot(NamedTuple):
 
     @property
     def name(self) -> str:
-        return type(self.step).__name__
+        return self.step.name if isinstance(self.step, Wrapped) else type(self.step).__name__
 
     def excludes(self, other: Slot) -> bool:
         """Whether no sample can reach both slots."""
@@ -101,7 +102,9 @@ def check_order(slots: Sequence[Slot], guarded: bool) -> None:
             raise ValueError(
                 f"{slot.name} sets the images upright for everything else, so it must be the first step"
             )
-        if normalizer and (traits.needs_unit_range or traits.is_external):
+        if normalizer and (
+            traits.needs_unit_range or (traits.is_external and not isinstance(slot.step, Wrapped))
+        ):
             raise ValueError(
                 f"{slot.name} works on values in 0..1, so it can't follow {normalizer.name}. "
                 f"Move {normalizer.name} after it"

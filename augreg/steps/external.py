@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import copy
-import functools
 import inspect
 import os
-import random
-import threading
-from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -18,19 +14,10 @@ import numpy as np
 from augreg.core.checks import show, suggest
 from augreg.io import config
 from augreg.ops.stages import External
+from augreg.steps import foreign_calls, libraries
 from augreg.steps.base import Action, Request, Step, Traits
+from augreg.steps.foreign_calls import Annotations
 
-# The spatial transforms that leave every pixel where it is.
-_IN_PLACE = {
-    "CoarseDropout", "ConstrainedCoarseDropout", "Erasing", "FrequencyMasking", "GridDropout", "MaskDropout",
-    "Morphological", "NoOp", "PixelDropout", "TimeMasking", "XYMasking",
-}  # fmt: skip
-# Those that can't mirror or rotate anything. Any other is kept from guarded classes.
-_UPRIGHT = _IN_PLACE | {
-    "AtLeastOneBBoxRandomCrop", "BBoxSafeRandomCrop", "CenterCrop", "Crop", "CropAndPad", "CropNonEmptyMaskIfExists",
-    "LongestMaxSize", "Pad", "PadIfNeeded", "RandomCrop", "RandomCropFromBorders", "RandomResizedCrop", "RandomScale",
-    "RandomSizedCrop", "Resize", "SmallestMaxSize",
-}  # fmt: skip
 _PREPROCESSING = {"Normalize", "ToFloat", "FromFloat", "ToTensorV2", "ToTensor3D"}
 # These take code or a file's path, which a config from a stranger must not be able to give.
 _NOT_IN_FILES = {"Lambda", "TextImage"}
@@ -66,17 +53,35 @@ class Albumentations(Step):
         }
 
     @property
+    def sets_size(self) -> str | None:
+        """The first transform in it that resizes, crops or pads every image alike."""
+        leaves = libraries.leaves(self.transform.wrapped)
+        found = (
+            leaf for leaf in leaves if libraries.is_preprocessing(leaf) and libraries.may_move_pixels(leaf)
+        )
+        return next(map(libraries.name_of, found), None)
+
+    @property
     def traits(self) -> Traits:
         return Traits(
             actions=(External,),
-            changes_orientation=self.transform.may_reorient,
-            hides_geometry=self.transform.may_move_pixels,
+            changes_orientation=libraries.may_reorient(self.transform.wrapped),
+            hides_geometry=libraries.may_move_pixels(self.transform.wrapped),
         )
 
     def act(self, request: Request) -> list[Action]:
         request.rng.note("albumentations")
         seeds = request.rng.integers(0, 2**52)
-        return [External(self.transform, request.mask, seeds, np.zeros(len(seeds), bool))]
+        return [External(request.mask, seeds, np.zeros(len(seeds), bool))]
+
+    def takes_bytes(self, input_has_bytes: bool) -> bool:
+        """After other steps, it gets their floats."""
+        return False
+
+    def run(
+        self, image: np.ndarray, seed: int, guarded: bool, annotations: Annotations | None
+    ) -> tuple[Any, Annotations | None]:
+        return self.transform(image, seed, guarded), annotations
 
 
 class Transform:
@@ -88,31 +93,19 @@ class Transform:
             raise TypeError(
                 f"transform must be an albumentations transform or Compose, not {show(transform)}"
             )
-        for leaf in _leaves(transform):
-            if _own(leaf) and type(leaf).__name__ in _PREPROCESSING:
+        for leaf in libraries.leaves(transform):
+            if libraries.library_of(type(leaf)) and type(leaf).__name__ in _PREPROCESSING:
                 raise ValueError(
                     f"{type(leaf).__name__} is preprocessing, and this step is off in evaluation. Remove it: the "
                     "pipeline gives float tensors, and ar.Normalize normalizes them"
                 )
         self._transform = copy.deepcopy(transform)
         self._upright = _kept_upright(copy.deepcopy(transform))
-        self._byte_fill = next((leaf for leaf in _leaves(transform) if _fills_in_bytes(leaf)), None)
+        self._byte_fill = next((leaf for leaf in libraries.leaves(transform) if _fills_in_bytes(leaf)), None)
 
     @property
     def wrapped(self) -> Any:
         return self._transform
-
-    @property
-    def may_reorient(self) -> bool:
-        return any(map(_may_reorient, _leaves(self._transform)))
-
-    @property
-    def may_move_pixels(self) -> bool:
-        library = _library()
-        return not all(
-            isinstance(leaf, library.ImageOnlyTransform) or (_own(leaf) and type(leaf).__name__ in _IN_PLACE)
-            for leaf in _leaves(self._transform)
-        )
 
     def __call__(self, image: np.ndarray, seed: int, guarded: bool) -> np.ndarray:
         if self._byte_fill is not None and image.dtype != np.uint8:
@@ -121,19 +114,16 @@ class Transform:
                 "are floats in 0..1. Give fill in 0..1, or make Albumentations the first step, on uint8 images"
             )
         transform = self._upright if guarded else self._transform
-        with _lock(os.getpid()):
-            # One pair of generators that all children draw from in turn. Seeding each child, as Compose(seed=)
-            # does, would make them all draw the same numbers.
-            transform.set_random_state(np.random.default_rng(seed), random.Random(seed))
+        with foreign_calls.seeded([transform], seed):
             return transform(image=image)["image"]
 
     @classmethod
     def from_config(cls, value: Any) -> Transform:
         """From a list of transforms, which is a Compose, or from one transform."""
-        return cls(_library().Compose(list(map(_build, value))) if isinstance(value, list) else _build(value))
+        return cls(_library().Compose(list(map(build, value))) if isinstance(value, list) else build(value))
 
     def to_config(self) -> Any:
-        return _describe(self._transform)
+        return describe(self._transform)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Transform) and repr(self) == repr(other)
@@ -145,29 +135,6 @@ class Transform:
         return " ".join(repr(self._transform).split())
 
 
-@functools.cache
-def _lock(process: int) -> threading.Lock:
-    return threading.Lock()
-
-
-def _leaves(transform: Any) -> Iterator[Any]:
-    if not isinstance(transform, _library().BaseCompose):
-        yield transform
-        return
-    for child in transform.transforms:
-        yield from _leaves(child)
-
-
-def _own(transform: Any) -> bool:
-    return type(transform).__module__.startswith("albumentations.")
-
-
-def _may_reorient(leaf: Any) -> bool:
-    return not (
-        _own(leaf) and (isinstance(leaf, _library().ImageOnlyTransform) or type(leaf).__name__ in _UPRIGHT)
-    )
-
-
 def _fills_in_bytes(leaf: Any) -> bool:
     fill = getattr(leaf, "fill", None)
     return isinstance(fill, int | float | tuple | list) and np.max(fill) > 1
@@ -177,7 +144,7 @@ def _kept_upright(transform: Any) -> Any:
     if isinstance(transform, _library().BaseCompose):
         transform.transforms = list(map(_kept_upright, transform.transforms))
         return transform
-    return _library().NoOp(p=transform.p) if _may_reorient(transform) else transform
+    return _library().NoOp(p=transform.p) if libraries.may_reorient(transform) else transform
 
 
 def _catalog() -> dict[str, type]:
@@ -191,7 +158,7 @@ def _catalog() -> dict[str, type]:
     }
 
 
-def _build(value: Any) -> Any:
+def build(value: Any) -> Any:
     name, written = (
         next(iter(value.items())) if isinstance(value, dict) and len(value) == 1 else (value, None)
     )
@@ -210,14 +177,14 @@ def _build(value: Any) -> Any:
         if key not in known:
             raise config.error(key, f"{name} has no argument {str(key)!r}.{suggest(key, known)}")
     if isinstance(arguments.get("transforms"), list):
-        arguments["transforms"] = list(map(_build, given["transforms"]))
+        arguments["transforms"] = list(map(build, given["transforms"]))
     try:
         return catalog[name](**arguments)
     except Exception as error:
         raise config.error(name, f"{name}: {' '.join(str(error).split())}") from None
 
 
-def _describe(transform: Any) -> dict[str, Any]:
+def describe(transform: Any) -> dict[str, Any]:
     name = type(transform).__name__
     kind = type(transform)
     if _catalog().get(name) is not kind:
@@ -228,5 +195,5 @@ def _describe(transform: Any) -> dict[str, Any]:
     stored = transform.to_dict_private() if not hasattr(transform, "transforms") else vars(transform)
     arguments = {key: value for key, value in stored.items() if key in known and key not in _COMPOSE_ONLY}
     if "transforms" in arguments:
-        arguments["transforms"] = list(map(_describe, transform.transforms))
+        arguments["transforms"] = list(map(describe, transform.transforms))
     return {name: arguments}

@@ -17,6 +17,7 @@ from augreg.core.rng import Ints
 from augreg.ops.plan import Classes, Plan, Regions
 from augreg.ops.stages import Mix, Sizes, Warp, all_equal
 from augreg.planning.program import Program
+from augreg.steps.wrapped import Wrapped
 from augreg.targets.base import Read
 from augreg.targets.geometry import Geometry, InverseGeometry
 from augreg.targets.target import Target
@@ -39,11 +40,13 @@ class Declared:
         name = type(target).__name__
         for slot in program.slots:
             traits = slot.traits
-            if traits.hides_geometry:
-                raise ValueError(
-                    f"{slot.name} holds a transform that may move pixels, and {name} can't follow it. Use augreg's "
-                    "own steps for geometry, and albumentations for color and noise"
+            if traits.hides_geometry and not isinstance(slot.step, Wrapped):
+                fix = (
+                    "Use augreg's own steps for geometry, or ar.convert"
+                    if traits.is_external
+                    else "Remove it"
                 )
+                raise ValueError(f"{slot.name} may move pixels in a way that {name} can't follow. {fix}")
             if traits.mixes_samples and not (traits.pastes_boxes and target.follows_cutmix):
                 does = "pastes in a part of" if traits.pastes_boxes else "blends in"
                 raise ValueError(

@@ -74,6 +74,7 @@ def test_the_reference_knows_every_step():
     known = {*reference.geometry.STEPS, *reference.tones.STEPS}
     known |= {"Always", "Identity", "SomeOf"}
     known |= {"OneOf", "Group", "TrivialAugment", "RandAugment", "MixUp", "CutMix"}
+    known |= {"AugMix", "AutoAugment"}  # tests/conversion/test_policies.py holds them to torchvision
     elsewhere = {
         "Albumentations",
         "LabelNoise",

@@ -20,7 +20,13 @@ def build(transform, *after, **options):
 @pytest.mark.parametrize("transform", [A.InvertImg(p=1), A.Transpose(p=1), A.Resize(7, 9)])
 def test_it_gives_what_albumentations_gives(transform):
     expected = np.stack([transform(image=image)["image"] for image in IMAGES])
-    assert torch.equal(build(transform)(IMAGES), ar.Pipeline([])(expected))
+    assert torch.equal(build(transform, eval_steps=[])(IMAGES), ar.Pipeline([])(expected))
+
+
+@pytest.mark.parametrize("transform", [A.Resize(7, 9), A.Compose([A.Blur(), A.PadIfNeeded(30, 30)])])
+def test_preprocessing_that_would_vanish_in_evaluation_gets_a_warning(transform):
+    with pytest.warns(UserWarning, match=r"A\.\w+ is preprocessing.* off in evaluation"):
+        build(transform)
 
 
 def test_our_steps_run_before_and_after_it_at_its_sizes():
@@ -30,7 +36,7 @@ def test_our_steps_run_before_and_after_it_at_its_sizes():
         ar.CenterCrop(8),
         ar.Albumentations(A.InvertImg(p=1)),
     ]
-    torch.testing.assert_close(ar.Pipeline(steps)(IMAGES), 1 - PLAIN.flip(3)[..., 2:10, 1:9])
+    torch.testing.assert_close(ar.Pipeline(steps, eval_steps=[])(IMAGES), 1 - PLAIN.flip(3)[..., 2:10, 1:9])
 
 
 @pytest.mark.parametrize("seed", [None, 1])
@@ -55,7 +61,7 @@ def test_it_is_the_same_for_any_workers():
 
 def test_a_guarded_class_skips_only_what_may_turn():
     transform = A.Compose([A.OneOf([A.HorizontalFlip()], p=1), A.InvertImg(p=1), A.Crop(0, 0, 9, 9)])
-    out, _ = build(transform, guard=ar.Guard([0]))(IMAGES[:2], [0, 1])
+    out, _ = build(transform, guard=ar.Guard([0]), eval_steps=[])(IMAGES[:2], [0, 1])
     torch.testing.assert_close(out, 1 - torch.stack([PLAIN[0], PLAIN[1].flip(2)])[..., :9, :9])
 
 

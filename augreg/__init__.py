@@ -30,6 +30,9 @@ _STEPS = """
     MotionBlur Normalize OneOf Orient PixelStep PoissonNoise Posterize RandAugment RandomCrop RandomResize
     RandomResizedCrop Resize Rotate Rotate90 SaltAndPepper Scale Shear Shift Solarize SpeckleNoise Tilt
     TrivialAugment
+    BoxBlur BrightnessContrast CLAHE ChannelDropout ChannelMix ChannelShuffle Channels Defocus Downscale Emboss
+    Fog GridHoles HSVJitter Holes ISONoise JPEG MedianBlur RGBShift Rain Shadow Sharpen Snow SunFlare ToneCurve
+    UniformNoise UnsharpMask
     Always Identity SomeOf
     Resample
 """.split()  # noqa: SIM905

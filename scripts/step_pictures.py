@@ -32,7 +32,8 @@ def strip(step: object, code: str, photos: list[np.ndarray]) -> Image.Image:
         images, targets = [pipeline(image) for image in batch[:VARIANTS]], np.zeros(VARIANTS)
     else:
         images, targets = pipeline(batch, labels, ids=range(len(labels)), epoch=0)
-    shown = [(image.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy() for image in images[:VARIANTS]]
+    colored = [image.expand(3, -1, -1) for image in images[:VARIANTS]]
+    shown = [(image.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy() for image in colored]
     picture = Image.new("RGB", ((SIDE + GAP) * (VARIANTS + 1) + 2 * GAP, SIDE + CAPTION), "white")
     draw, font = ImageDraw.Draw(picture), ImageFont.load_default(12)
     draw.text((0, 0), "original", "gray", font)

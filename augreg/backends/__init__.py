@@ -13,6 +13,7 @@ from augreg.core.rng import Ints
 from augreg.ops import color
 from augreg.ops.batch import Batch, Stack
 from augreg.ops.blending import fork
+from augreg.ops.channels import set_channel_count
 from augreg.ops.plan import Plan
 from augreg.ops.stages import Effect, Stage, Warp
 
@@ -83,13 +84,22 @@ def lowering_of(backend: Backend, plan: Plan, batch: Batch) -> Lowered:
 
 def lower(backend: Backend, stages: Sequence[Stage], count: int, like: Batch) -> Lowered:
     """For `count` samples with the channels and the type of `like`."""
-    stages = [_in_unit_range(stage, like.white) for stage in stages]
-    for at, stage in enumerate(stages):
-        if isinstance(stage, Effect) and stage.operation is fork:
-            from augreg.backends.blending import Blended
+    return _in_parts(backend, [_in_unit_range(stage, like.white) for stage in stages], count, like.channels)
 
-            return Blended(stages, at, lambda part: lower(backend, part, count, like))
-    return backend.lower(stages, count, like.channels)
+
+def _in_parts(backend: Backend, stages: Sequence[Stage], count: int, channels: int) -> Lowered:
+    """A back end's own lowering has one line of images, with one number of channels."""
+    operations = [stage.operation if isinstance(stage, Effect) else None for stage in stages]
+    if set_channel_count in operations:
+        from augreg.backends.channels import recounted
+
+        at = operations.index(set_channel_count)
+        return recounted(stages, at, channels, lambda part, own: _in_parts(backend, part, count, own))
+    if fork in operations:
+        from augreg.backends.blending import Blended
+
+        return Blended(stages, operations.index(fork), lambda part: _in_parts(backend, part, count, channels))
+    return backend.lower(stages, count, channels)
 
 
 def _in_unit_range(stage: Stage, white: float) -> Stage:

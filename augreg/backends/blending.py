@@ -28,8 +28,8 @@ class Blended:
             while not (isinstance(stage := next(rest), Effect) and stage.operation is blending.blend):
                 chain.append(stage)
             weights = np.asarray(stage.parameters["weight"], np.float32)
-            self.chains.append((lower(_from_a_warp(chain, identity)), weights))
-        self.after = lower(_from_a_warp(list(rest), identity))
+            self.chains.append((lower(from_a_warp(chain, identity)), weights))
+        self.after = lower(from_a_warp(list(rest), identity))
 
     def run(self, batch: Batch, rows: slice, output: Output) -> Tensor:
         sizes = self.sizes[rows]
@@ -50,5 +50,5 @@ class Blended:
         return result
 
 
-def _from_a_warp(stages: list[Stage], identity: Warp) -> list[Stage]:
+def from_a_warp(stages: list[Stage], identity: Warp) -> list[Stage]:
     return stages if stages and isinstance(stages[0], Warp) else [identity, *stages]

@@ -50,6 +50,18 @@ def _torch_dtype(dtype: np.dtype[Any]) -> torch.dtype:
 
 def apply_effect(effect: Effect, images: torch.Tensor, frames: int = 1) -> None:
     """In place, on (N · frames, C, H, W) float32 `images`. Samples that are not on are never computed."""
+    if not (names := effect.operation.integers):
+        return _apply(effect, {}, images, frames)
+    count = len(images) // frames
+    on = np.ones(count, bool) if effect.on is None else effect.on
+    table = np.column_stack([np.broadcast_to(effect.parameters[name], count) for name in names]).astype(int)
+    others = {name: value for name, value in effect.parameters.items() if name not in names}
+    for row in np.unique(table[on], axis=0):
+        group = Effect(effect.operation, on & (table == row).all(1), others)
+        _apply(group, dict(zip(names, row.tolist(), strict=True)), images, frames)
+
+
+def _apply(effect: Effect, integers: dict[str, int], images: torch.Tensor, frames: int) -> None:
     samples, rows = images.unflatten(0, (-1, frames)), []
     if effect.on is not None and not effect.on.all():
         rows = [np.flatnonzero(effect.on)]
@@ -60,7 +72,9 @@ def apply_effect(effect: Effect, images: torch.Tensor, frames: int = 1) -> None:
         *(np.atleast_1d(value).astype(np.float32) for value in effect.parameters.values()),
         *rows,
     ]
-    tensors = [*map(torch.from_numpy, arrays)] if images.is_cpu else upload_all(arrays, images.device)
+    tensors = (
+        [*map(torch.from_numpy, arrays)] if images.is_cpu or not arrays else upload_all(arrays, images.device)
+    )
     chosen = tensors.pop() if rows else None
     given = samples if chosen is None else samples[chosen]
     parameters = {}
@@ -68,7 +82,7 @@ def apply_effect(effect: Effect, images: torch.Tensor, frames: int = 1) -> None:
         tensor = tensor.expand(len(given), *tensor.shape[1:])
         parameters[name] = tensor if name in effect.operation.arrays else tensor.view(-1, 1, 1, 1, 1)
     with torch.no_grad():
-        result = effect.operation.apply(given, **parameters)
+        result = effect.operation.apply(given, **parameters, **integers)
     if chosen is not None:
         samples[chosen] = result.to(samples.dtype)
     elif result is not samples:  # a user's code may return a view of its input

@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 
 from augreg.core.jit import inlined, kernel
 from augreg.core.rng import Floats, Ints
-from augreg.ops import filters, noise
+from augreg.ops import color, filters, noise
 from augreg.ops.stages import Bools, Effect, Mix, Sizes, Stage, Warp, chained
 
 # A geometry row has the 3×3 map from an output pixel's (column, row, 1) to the source's, and then:
@@ -136,13 +136,14 @@ def _keeps_unit_range(effect: Effect) -> Bools | bool:
         return False  # a user's code promises nothing
     if "clip" in operation.parameters:
         return np.asarray(parameters["clip"]) != 0
-    if operation is noise.erase:
-        return np.abs(np.asarray(parameters["value"]) - 0.5) <= 0.5
+    if "value" in operation.parameters:
+        values = np.atleast_1d(parameters["value"])
+        return (np.abs(values.reshape(len(values), -1) - 0.5) <= 0.5).all(1)
     if operation in (filters.separable_convolution, filters.convolution):
         weights = np.asarray(parameters["weights"])
         weights = weights.reshape(len(weights), -1)
         return (weights.min(1) >= 0) & (weights.sum(1) < 1.0001)
-    return operation is noise.salt_and_pepper or operation.needs_unit_range
+    return operation not in (noise.erase_with_noise, color.normalize, color.normalize_stored)
 
 
 def invert(warp: Warp, clamp: Bools | bool = False) -> tuple[Floats, Floats]:

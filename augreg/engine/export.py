@@ -72,8 +72,12 @@ class Preprocess(nn.Module):
             if operation is None:
                 x = self._warp(x, integers, *details)
                 continue
-            arrays, parameters = self.operations[operation].arrays, {}
+            arrays = self.operations[operation].arrays
+            parameters: dict[str, Tensor | int] = {}
             for name, value in details:
+                if name in self.operations[operation].integers:
+                    parameters[name] = int(value[0])
+                    continue
                 row = torch.tensor(value, dtype=torch.float32, device=x.device)
                 row = row if name in arrays else row.view(1, 1, 1, 1, 1)
                 parameters[name] = row.expand(x.shape[0], *row.shape[1:])

@@ -138,7 +138,11 @@ class Route:
 
         if not count:
             size = plan.drawn.sizes[0].tolist()
-            empty = torch.empty((0, batch.channels, *size), dtype=output.dtype, device=batch.device or "cpu")
+            empty = torch.empty(
+                (0, self.program.channels or batch.channels, *size),
+                dtype=output.dtype,
+                device=batch.device or "cpu",
+            )
             mask = empty.new_empty((0, *size), dtype=torch.bool)
             return (
                 []

@@ -8,6 +8,7 @@ from torch import Tensor
 from augreg.ops.operation import operation, per_channel
 
 LUMA = (0.299, 0.587, 0.114)
+LEVEL = 1 / 255
 FLAT = 1e-3  # autocontrast leaves a narrower range alone, because that is rounding error
 
 
@@ -36,6 +37,33 @@ def brightness(images: Tensor, factor: Tensor) -> Tensor:
 
 
 @operation(needs_unit_range=True)
+def scale_and_shift(images: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
+    return (images * scale + offset).clamp(0, 1)
+
+
+@operation(arrays=("offsets",), needs_unit_range=True, needs_rgb=True)
+def shift_rgb(images: Tensor, offsets: Tensor) -> Tensor:
+    """`offsets` is (n, 3). A gray image takes the first."""
+    return (images + per_channel(offsets[:, : images.shape[2]])).clamp(0, 1)
+
+
+@operation("filter", needs_unit_range=True)
+def scale_and_shift_by_mean(
+    images: Tensor, scale: Tensor, fraction: Tensor, avoids_clipping: Tensor
+) -> Tensor:
+    offset = images.mean((1, 2, 3, 4), keepdim=True) * fraction
+    offset = torch.where(avoids_clipping != 0, offset.clamp(0, 1), offset)
+    scale = torch.where(avoids_clipping != 0, torch.minimum(scale, 1 - offset), scale)
+    return (images * scale + offset).clamp(0, 1)
+
+
+@operation(needs_unit_range=True)
+def darken(images: Tensor, amount: Tensor) -> Tensor:
+    """Subtracts `amount`, and less just below white, so that white stays white."""
+    return torch.maximum(images - amount, 2 * images - 1).clamp(0, 1)
+
+
+@operation(needs_unit_range=True)
 def contrast(images: Tensor, factor: Tensor) -> Tensor:
     mean = luma(images).mean((1, 2, 3, 4), keepdim=True)
     return (images * factor + mean * (1 - factor)).clamp(0, 1)
@@ -53,6 +81,12 @@ def hue(images: Tensor, shift: Tensor) -> Tensor:
     """`shift` is a fraction of the color wheel."""
     if images.shape[2] == 1:
         return images
+    most, chroma, dips = turned(images, shift)
+    return most - chroma * dips
+
+
+def turned(images: Tensor, shift: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The brightest channel, the chroma, and how much of it each channel lies lower once the hue is shifted."""
     images = images.clamp(0, 1)
     red, green, blue = images.split(1, dim=2)
     most = images.amax(2, keepdim=True)
@@ -60,7 +94,24 @@ def hue(images: Tensor, shift: Tensor) -> Tensor:
     other = torch.where(green >= most, blue - red + 2 * chroma, red - green + 4 * chroma)
     sixths = torch.where(red >= most, green - blue, other) / chroma.clamp(min=1e-12) + 6 * shift
     sixths = torch.cat([sixths + 5, sixths + 3, sixths + 1], dim=2) % 6
-    return most - chroma * torch.minimum(sixths, 4 - sixths).clamp(0, 1)
+    return most, chroma, torch.minimum(sixths, 4 - sixths).clamp(0, 1)
+
+
+@operation(needs_unit_range=True, needs_rgb=True)
+def hsv(
+    images: Tensor,
+    hue: Tensor,
+    saturation_gain: Tensor,
+    saturation_shift: Tensor,
+    value_gain: Tensor,
+    value_shift: Tensor,
+) -> Tensor:
+    """Gray has no hue, so it stays gray: the shift of the saturation fades in over the first 8-bit level of chroma."""
+    most, chroma, dips = turned(images.expand(-1, -1, 3, -1, -1), hue)
+    saturation = (chroma / most.clamp(min=LEVEL)) * saturation_gain
+    saturation = (saturation + (chroma * 255).clamp(max=1) * saturation_shift).clamp(0, 1)
+    value = (most * value_gain + value_shift).clamp(0, 1)
+    return value if images.shape[2] == 1 else value - value * saturation * dips
 
 
 @operation(needs_unit_range=True)

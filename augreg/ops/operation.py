@@ -18,6 +18,8 @@ class Operation:
 
     `apply(images, **parameters)` returns new float32 images of the same shape, (n, T, C, H, W), where T counts the
     frames of a clip and is otherwise 1. A parameter arrives as (n, 1, 1, 1, 1), or as (n, ...) if it is among `arrays`.
+    Those among `integers` set shapes or choose code, and arrive as Python ints, so that reading them never waits for
+    a device. `apply` is called once for each group of samples that agree on them.
 
     A "point" operation reads no neighboring pixel, so a kernel can fuse it with a warp. A "filter" needs whole images.
     """
@@ -29,6 +31,7 @@ class Operation:
     arrays: tuple[str, ...] = ()
     needs_unit_range: bool = False
     needs_rgb: bool = False  # gray counts as RGB
+    integers: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<operation {self.name}({', '.join(self.parameters)})>"
@@ -44,13 +47,21 @@ def operation(
     arrays: tuple[str, ...] = (),
     needs_unit_range: bool = False,
     needs_rgb: bool = False,
+    integers: tuple[str, ...] = (),
 ) -> Callable[[Callable[..., Tensor]], Operation]:
     """Declare a module-level function `f(images, first_parameter, ...)` as an operation."""
 
     def declare(function: Callable[..., Tensor]) -> Operation:
         _, *parameters = inspect.signature(function).parameters
         declared = Operation(
-            function.__name__, tuple(parameters), function, kind, arrays, needs_unit_range, needs_rgb
+            function.__name__,
+            tuple(parameters),
+            function,
+            kind,
+            arrays,
+            needs_unit_range,
+            needs_rgb,
+            integers,
         )
         vars(declared)["__module__"] = function.__module__
         return declared

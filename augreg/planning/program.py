@@ -65,6 +65,7 @@ class Program:
         self.has_lattices = any(Distortion in slot.traits.actions for slot in self.slots)
         self.has_custom_steps = not all(registry.is_built_in(type(slot.step)) for slot in self.slots)
         self.class_count = self._class_count()
+        self.channels = next(filter(None, (slot.traits.gives_channels for slot in self.slots[::-1])), None)
         self._warn_of_hidden_crops()
 
     def first(self, trait: Callable[[Traits], object]) -> str | None:
@@ -157,11 +158,22 @@ def _channel_needs(slots: Sequence[Slot], fill_count: int) -> list[dict[int | No
     """For each segment: the numbers of channels that are needed, and by whom. None is 1 or 3."""
     fill: dict[int | None, str] = {fill_count: "fill"} if fill_count > 1 else {}
     segments = [dict(fill)]
+    given: int | None = None  # once a step has set the number, what later ones need is known to fit or not
     for slot in slots:
-        if slot.traits.is_external:
-            segments.append(dict(fill))
-        elif slot.traits.sampling and len(slot.traits.sampling.fill or ()) > 1:
-            segments[-1].setdefault(len(slot.traits.sampling.fill or ()), f"{slot.name}'s fill")
-        elif slot.traits.channels is not None or slot.traits.needs_rgb:
-            segments[-1].setdefault(slot.traits.channels, slot.name)
+        traits = slot.traits
+        needs: dict[int | None, str] = {}
+        if traits.is_external:
+            segments, given = [*segments, dict(fill)], None
+        elif traits.sampling and len(traits.sampling.fill or ()) > 1:
+            needs = {len(traits.sampling.fill or ()): f"{slot.name}'s fill"}
+        elif traits.channels is not None or traits.needs_rgb:
+            needs = {traits.channels: slot.name}
+        elif given and traits.moves_pixels:
+            needs = fill
+        for count, name in needs.items():
+            if given is None:
+                segments[-1].setdefault(count, name)
+            elif count not in (None, given):
+                raise ValueError(f"{name} has {count} values, one per channel, and follows Channels({given})")
+        given = traits.gives_channels or given
     return segments

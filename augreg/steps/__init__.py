@@ -2,7 +2,8 @@
 
 from augreg.steps.always import Always
 from augreg.steps.base import GeometricStep, PixelStep
-from augreg.steps.blur import Blur, MotionBlur
+from augreg.steps.blur import Blur, BoxBlur, Defocus, MedianBlur, MotionBlur
+from augreg.steps.channels import ChannelDropout, ChannelMix, Channels, ChannelShuffle
 from augreg.steps.choices import Group, Identity, OneOf
 from augreg.steps.color import (
     AutoContrast,
@@ -16,49 +17,72 @@ from augreg.steps.color import (
     Solarize,
 )
 from augreg.steps.crops import CenterCrop, Letterbox, Orient, RandomCrop, RandomResizedCrop, Resize
+from augreg.steps.detail import JPEG, Downscale, Emboss, Sharpen, UnsharpMask
 from augreg.steps.external import Albumentations
 from augreg.steps.framing import CropAround, RandomResize
 from augreg.steps.geometry import Elastic, Flip, Rotate, Rotate90, Scale, Shear, Shift, Tilt
+from augreg.steps.holes import GridHoles, Holes
 from augreg.steps.labels import LabelNoise, LabelSmoothing
 from augreg.steps.mixing import CutMix, MixUp
 from augreg.steps.noise import (
     ChannelGain,
     Erase,
     GaussianNoise,
+    ISONoise,
     Mask,
     PoissonNoise,
     SaltAndPepper,
     SpeckleNoise,
+    UniformNoise,
 )
 from augreg.steps.policies import RandAugment, TrivialAugment
 from augreg.steps.resample import Resample
 from augreg.steps.some_of import SomeOf
+from augreg.steps.tones import CLAHE, BrightnessContrast, HSVJitter, RGBShift, ToneCurve
+from augreg.steps.weather import Fog, Rain, Shadow, Snow, SunFlare
 
 __all__ = [
+    "CLAHE",
+    "JPEG",
     "Albumentations",
     "Always",
     "AutoContrast",
     "Blur",
+    "BoxBlur",
+    "BrightnessContrast",
     "CenterCrop",
+    "ChannelDropout",
     "ChannelGain",
+    "ChannelMix",
+    "ChannelShuffle",
+    "Channels",
     "ColorJitter",
     "CropAround",
     "CutMix",
+    "Defocus",
+    "Downscale",
     "Elastic",
+    "Emboss",
     "Equalize",
     "Erase",
     "Flip",
+    "Fog",
     "Gamma",
     "GaussianNoise",
     "GeometricStep",
     "Grayscale",
+    "GridHoles",
     "Group",
+    "HSVJitter",
+    "Holes",
+    "ISONoise",
     "Identity",
     "Invert",
     "LabelNoise",
     "LabelSmoothing",
     "Letterbox",
     "Mask",
+    "MedianBlur",
     "MixUp",
     "MotionBlur",
     "Normalize",
@@ -67,6 +91,8 @@ __all__ = [
     "PixelStep",
     "PoissonNoise",
     "Posterize",
+    "RGBShift",
+    "Rain",
     "RandAugment",
     "RandomCrop",
     "RandomResize",
@@ -77,11 +103,18 @@ __all__ = [
     "Rotate90",
     "SaltAndPepper",
     "Scale",
+    "Shadow",
+    "Sharpen",
     "Shear",
     "Shift",
+    "Snow",
     "Solarize",
     "SomeOf",
     "SpeckleNoise",
+    "SunFlare",
     "Tilt",
+    "ToneCurve",
     "TrivialAugment",
+    "UniformNoise",
+    "UnsharpMask",
 ]  # fmt: skip

@@ -76,3 +76,12 @@ def size(name: str, value: Any) -> Size:
     if height * width > limits.MAX_IMAGE_PIXELS:
         raise ValueError(f"{name} {height}×{width} is past the limit of {limits.MAX_IMAGE_PIXELS:,} pixels")
     return checked
+
+
+def two_sides(name: str, value: Any, most: int) -> Size:
+    """A number of cells along both sides, or along each."""
+    if is_number(value):
+        return integer(name, value, 1, most)
+    if len(checked := several(name, value, 1, most, integer)) != 2:
+        raise ValueError(f"{name} must be one number or (rows, columns), not {show(value)}")
+    return checked

@@ -92,6 +92,7 @@ class Traits(NamedTuple):
     normalizes: bool = False  # values are no longer in 0..1 after it
     unit_range: bool = False  # it needs values in 0..1, even if none of its operations does
     channels: int | None = None  # the one number of channels that it takes
+    gives_channels: int | None = None  # the number of channels after it, if it sets that
     check_images: Callable[[Batch], None] | None = None
 
     # A choice: `pick` gives each sample's branch, or -1 for `fallback`. With no `pick`, there is one branch.

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from augreg import _old_pickles
-from augreg.core.checks import integer, is_number, number
+from augreg.core.checks import choice, flag, integer, is_number, number
 from augreg.core.rng import Stream
-from augreg.ops import color, filters
+from augreg.ops import color, filters, histograms
 from augreg.ops.batch import Batch
 from augreg.ops.operation import Operation
 from augreg.ops.stages import Effect, Parameter, Sizes
@@ -26,6 +26,21 @@ class ColorJitter(Step):
     """Pillow's `ImageEnhance` factors, and a shift of the hue, in the order of the arguments.
 
     One number x gives factors in 1−x..1+x, or a hue in −x..x. A pair gives the range itself.
+
+    Args:
+        brightness: The factor on all values.
+        contrast: The factor on the distance from the image's mean luma.
+        saturation: The factor on the distance from each pixel's luma.
+        hue: The shift, as a fraction of the color wheel, up to ±0.5.
+        sharpness: The factor on the distance from a slightly smoothed image.
+        p: The chance that a sample gets the step.
+        shuffle: Draw the order for each sample, as torchvision and albumentations do.
+        darken: How many 8-bit levels to subtract from the result, except at white. Other libraries lose half a
+            level whenever they truncate to 8 bits, and `convert` matches that with this argument.
+
+    Example:
+        >>> ar.Pipeline([ar.ColorJitter(brightness=(2, 2))])(np.full((1, 1, 1), 0.25, np.float32)).item()
+        0.5
     """
 
     brightness: Range = 0.0
@@ -34,19 +49,29 @@ class ColorJitter(Step):
     hue: Range = 0.0
     sharpness: Range = 0.0
     p: float = 1.0
+    _: KW_ONLY
+    shuffle: bool = False
+    darken: float = 0.0
 
     def checked(self) -> dict[str, Any]:
         return {
             op.name: span(op.name, getattr(self, op.name), *((-0.5, 0.5) if op is color.hue else (0, 100)))
             for op in _JITTER
-        }
+        } | {"shuffle": flag("shuffle", self.shuffle), "darken": number("darken", self.darken, 0, 255)}
+
+    @property
+    def _operations(self) -> list[Operation]:
+        return [op for op in _JITTER if getattr(self, op.name) != 0]
 
     @property
     def traits(self) -> Traits:
-        return Traits(actions=tuple(op for op in _JITTER if getattr(self, op.name) != 0), unit_range=True)
+        # Going through the list again and again reaches every order, if each sample gets each operation in one round.
+        used = self._operations
+        actions = used * (len(used) - 1) + used[:1] if self.shuffle else used
+        return Traits(actions=(*actions, *[color.darken] * bool(self.darken)), unit_range=True)
 
     def act(self, request: Request) -> list[Action]:
-        effects: list[Action] = []
+        effects: list[Effect] = []
         for op, draw in zip(_JITTER, request.rng.block(len(_JITTER)), strict=True):
             if (value := getattr(self, op.name)) != 0:
                 low, high = around(value, 0 if op is color.hue else 1)
@@ -54,7 +79,22 @@ class ColorJitter(Step):
                 amount = low + (high - low) * draw
                 request.rng.note(op.name + " {:z.2f}", amount)
                 effects.append(Effect(op, request.on, {op.parameters[0]: amount}))
-        return effects
+        if self.shuffle and len(effects) > 1:
+            effects = _in_random_order(effects, request)
+        return [*effects, *darkening(self.darken, request)]
+
+
+def _in_random_order(effects: list[Effect], request: Request) -> list[Effect]:
+    count = len(effects)
+    order = request.rng.block(count).argsort(0)
+    rounds = np.zeros_like(order)  # a new round starts wherever a sample's order goes back in the list
+    np.put_along_axis(rounds, order[1:], (order[1:] < order[:-1]).cumsum(0), 0)
+    on = (rounds == np.arange(count)[:, None, None]) & request.mask
+    return [effects[at % count]._replace(on=on[divmod(at, count)]) for at in range(count * (count - 1) + 1)]
+
+
+def darkening(levels: float, request: Request) -> list[Effect]:
+    return [Effect(color.darken, request.on, {"amount": levels / 255})] if levels else []
 
 
 @dataclass(frozen=True)
@@ -145,15 +185,36 @@ class AutoContrast(OperationStep):
 
 
 @dataclass(frozen=True)
-class Equalize(OperationStep):
-    """Flatten each channel's histogram of 256 levels."""
+class Equalize(Step):
+    """Flatten each channel's histogram of 256 levels.
+
+    Args:
+        p: The chance that a sample gets the step.
+        method: `"pillow"` or `"opencv"` for that library's rule. `"luma"` is OpenCV's rule on the luma alone, which
+            keeps the colors. `"without_white"` is OpenCV's rule with pure white left out of the histogram.
+
+    Example:
+        >>> ar.Pipeline([ar.Equalize(method="opencv")])(np.array([[90, 100]], np.uint8))
+        tensor([[[0., 1.]]])
+    """
 
     p: float = 1.0
-    operation = color.equalize
+    _: KW_ONLY
+    method: str = "pillow"
 
-    def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
-        rng.note("equalize")
-        return {}
+    def checked(self) -> dict[str, Any]:
+        return {"method": choice("method", self.method, ("pillow", "opencv", "luma", "without_white"))}
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            actions=(color.equalize if self.method == "pillow" else histograms.equalize_from_darkest,)
+        )
+
+    def act(self, request: Request) -> list[Action]:
+        request.rng.note("equalize")
+        rule = {"of_luma": self.method == "luma", "bins": 255 if self.method == "without_white" else 256}
+        return [Effect(self.traits.operations[0], request.on, {} if self.method == "pillow" else rule)]
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from augreg.backends.numba.vector import (
     where,
 )
 from augreg.core.jit import inlined, routine
-from augreg.ops.color import LUMA
+from augreg.ops.color import LEVEL, LUMA
 
 # The series of 2^x for |x| up to a half, and of log₂((1 + s) / (1 - s)) / s in s². Both are good to float32.
 _EXP2 = tuple(math.log(2) ** k / math.factorial(k) for k in range(6, -1, -1))
@@ -68,6 +68,33 @@ def brightness(tile: Tile, parameters: Parameters, spare: Any) -> None:
         plane = tile.values + channel * tile.stride
         for at in range(0, tile.rows * tile.width, WIDE):
             store(plane, at, clamp(load_wide(plane, at) * factor, 0, 1))
+
+
+@routine
+def scale_and_shift(tile: Tile, parameters: Parameters, spare: Any) -> None:
+    scale, offset = numbers(parameters, 2)
+    for channel in range(tile.channels):
+        plane = tile.values + channel * tile.stride
+        for at in range(0, tile.rows * tile.width, WIDE):
+            store(plane, at, clamp(multiply_add(load_wide(plane, at), scale, offset), 0, 1))
+
+
+@routine
+def shift_rgb(tile: Tile, parameters: Parameters, spare: Any) -> None:
+    for channel in range(tile.channels):
+        plane, offset = tile.values + channel * tile.stride, array(parameters, 0)[channel]
+        for at in range(0, tile.rows * tile.width, WIDE):
+            store(plane, at, clamp(load_wide(plane, at) + offset, 0, 1))
+
+
+@routine
+def darken(tile: Tile, parameters: Parameters, spare: Any) -> None:
+    (amount,) = numbers(parameters, 1)
+    for channel in range(tile.channels):
+        plane = tile.values + channel * tile.stride
+        for at in range(0, tile.rows * tile.width, WIDE):
+            x = load_wide(plane, at)
+            store(plane, at, clamp(maximum(x - amount, 2 * x - 1), 0, 1))
 
 
 @routine
@@ -148,20 +175,47 @@ def _dip(sixths: Any, middle: int) -> Any:
     return clamp(minimum(sixths, 4 - sixths), 0, 1)
 
 
+@inlined
+def turned(values: Any, at: int, stride: int, shift: Any) -> tuple[Any, Any, Any]:
+    """The brightest channel, the chroma, and the shifted hue in sixths of the color wheel."""
+    red, green = clamp(load(values, at), 0, 1), clamp(load(values, stride + at), 0, 1)
+    blue = clamp(load(values, 2 * stride + at), 0, 1)
+    brightest = maximum(maximum(red, green), blue)
+    chroma = brightest - minimum(minimum(red, green), blue)
+    other = where(green >= brightest, blue - red + 2 * chroma, red - green + 4 * chroma)
+    sixths = where(red >= brightest, green - blue, other) / maximum(chroma, 1e-12) + 6 * shift
+    return brightest, chroma, sixths - 6 * floor(sixths * (1 / 6))
+
+
+@inlined
+def store_color(values: Any, at: int, stride: int, brightest: Any, chroma: Any, sixths: Any) -> None:
+    store(values, at, brightest - chroma * _dip(sixths, 5))
+    store(values, stride + at, brightest - chroma * _dip(sixths, 3))
+    store(values, 2 * stride + at, brightest - chroma * _dip(sixths, 1))
+
+
 @routine
 def hue(tile: Tile, parameters: Parameters, spare: Any) -> None:
     (shift,), values, stride = numbers(parameters, 1), tile.values, tile.stride
     for at in range(0, tile.rows * tile.width if tile.channels == 3 else 0, LANES):
-        red, green = clamp(load(values, at), 0, 1), clamp(load(values, stride + at), 0, 1)
-        blue = clamp(load(values, 2 * stride + at), 0, 1)
-        brightest = maximum(maximum(red, green), blue)
-        chroma = brightest - minimum(minimum(red, green), blue)
-        other = where(green >= brightest, blue - red + 2 * chroma, red - green + 4 * chroma)
-        sixths = where(red >= brightest, green - blue, other) / maximum(chroma, 1e-12) + 6 * shift
-        sixths -= 6 * floor(sixths * (1 / 6))
-        store(values, at, brightest - chroma * _dip(sixths, 5))
-        store(values, stride + at, brightest - chroma * _dip(sixths, 3))
-        store(values, 2 * stride + at, brightest - chroma * _dip(sixths, 1))
+        brightest, chroma, sixths = turned(values, at, stride, shift)
+        store_color(values, at, stride, brightest, chroma, sixths)
+
+
+@routine
+def hsv(tile: Tile, parameters: Parameters, spare: Any) -> None:
+    """In two loops, because in one the chain would be too long for the processor to overlap its rounds."""
+    shift, saturation_gain, saturation_shift, value_gain, value_shift = numbers(parameters, 5)
+    values, stride = tile.values, tile.stride if tile.channels == 3 else 0
+    for at in range(0, tile.rows * tile.width, LANES):
+        brightest, chroma, sixths = turned(values, at, stride, shift)
+        saturation = chroma / maximum(brightest, LEVEL) * saturation_gain
+        store(spare, at, clamp(saturation + minimum(chroma * 255, 1) * saturation_shift, 0, 1))
+        store(spare, tile.capacity + at, sixths)
+        store(values, at, clamp(brightest * value_gain + value_shift, 0, 1))
+    for at in range(0, tile.rows * tile.width if stride else 0, LANES):
+        value = load(values, at)
+        store_color(values, at, stride, value, value * load(spare, at), load(spare, tile.capacity + at))
 
 
 @inlined
@@ -169,8 +223,8 @@ def _affine(row: Any, red: Any, green: Any, blue: Any) -> Any:
     return clamp(row[3] + red * row[0] + green * row[1] + blue * row[2], 0, 1)
 
 
-@routine
-def color_matrix(tile: Tile, parameters: Parameters, spare: Any) -> None:
+@inlined
+def _color_matrix(tile: Tile, parameters: Parameters, spare: Any) -> None:
     values, stride, matrix = tile.values, tile.stride if tile.channels == 3 else 0, array(parameters, 0)
     for k in range(12):
         spare[k] = matrix[k]
@@ -180,3 +234,14 @@ def color_matrix(tile: Tile, parameters: Parameters, spare: Any) -> None:
         store(values, 2 * stride + at, blue)
         store(values, stride + at, green)
         store(values, at, red if stride else _luma(red, green, blue))
+
+
+@routine
+def color_matrix(tile: Tile, parameters: Parameters, spare: Any) -> None:
+    _color_matrix(tile, parameters, spare)
+
+
+@routine
+def mix_channels(tile: Tile, parameters: Parameters, spare: Any) -> None:
+    if tile.channels == 3:
+        _color_matrix(tile, parameters, spare)

@@ -5,9 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from augreg.backends.numba import (
+    channels,
+    clahe,
     coordinates,
     copying,
+    downscale,
     filters,
+    holes,
+    jpeg,
+    median,
     noise,
     opcodes,
     points,
@@ -15,12 +21,16 @@ from augreg.backends.numba import (
     statistics,
     tracing,
     warp,
+    weather,
 )
 from augreg.backends.numba.records import FLOATS, LAYOUT, PARAMETERS, TILE
 from augreg.core.jit import address_of_compiled
-from augreg.ops import color
+from augreg.ops import channels as channel_ops
+from augreg.ops import color, histograms
 from augreg.ops import filters as filter_ops
+from augreg.ops import jpeg as jpeg_ops
 from augreg.ops import noise as noise_ops
+from augreg.ops import weather as weather_ops
 
 # An operation that is in neither of these runs its own torch code.
 _READERS = {
@@ -30,11 +40,22 @@ _READERS = {
     filter_ops.sharpness: filters.sharpness,
     filter_ops.separable_convolution: filters.separable_convolution,
     filter_ops.convolution: filters.convolution,
+    filter_ops.unsharp_mask: filters.unsharp_mask,
+    filter_ops.median: median.median,
+    filter_ops.downscale: downscale.downscale,
+    color.scale_and_shift_by_mean: statistics.scale_and_shift_by_mean,
+    histograms.equalize_from_darkest: statistics.equalize_from_darkest,
+    histograms.clahe: clahe.clahe,
+    jpeg_ops.jpeg: jpeg.jpeg,
+    noise_ops.iso_noise: noise.iso_noise,
+    weather_ops.fog: weather.fog,
+    weather_ops.rain: weather.rain,
 }
 _POINTS = {
     color.normalize: points.normalize,
     noise_ops.gaussian_noise: noise.gaussian_noise,
     noise_ops.speckle_noise: noise.speckle_noise,
+    noise_ops.general_gaussian_noise: noise.general_gaussian_noise,
     noise_ops.poisson_noise: noise.poisson_noise,
     color.brightness: points.brightness,
     color.saturation: points.saturation,
@@ -47,8 +68,22 @@ _POINTS = {
     color.lookup_table: points.lookup_table,
     noise_ops.channel_gain: noise.channel_gain,
     noise_ops.salt_and_pepper: noise.salt_and_pepper,
-    noise_ops.erase: noise.erase,
-    noise_ops.erase_with_noise: noise.erase_with_noise,
+    noise_ops.uneven_salt_and_pepper: noise.uneven_salt_and_pepper,
+    noise_ops.uniform_noise: noise.uniform_noise,
+    noise_ops.tone_curve: noise.tone_curve,
+    noise_ops.erase: holes.erase,
+    noise_ops.erase_with_noise: holes.erase_with_noise,
+    noise_ops.fill_boxes: holes.fill_boxes,
+    color.scale_and_shift: points.scale_and_shift,
+    color.shift_rgb: points.shift_rgb,
+    color.darken: points.darken,
+    color.hsv: points.hsv,
+    channel_ops.mix_channels: points.mix_channels,
+    channel_ops.shuffle_channels: channels.shuffle_channels,
+    channel_ops.drop_channels: channels.drop_channels,
+    weather_ops.shade: weather.shade,
+    weather_ops.bleach: weather.bleach,
+    weather_ops.paint_disks: weather.paint_disks,
 }
 assert opcodes.FIRST_FILTER + len(_READERS) <= opcodes.FIRST_POINT <= opcodes.COUNT - len(_POINTS)
 

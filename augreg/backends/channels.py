@@ -31,9 +31,7 @@ def recounted(
     ):
         before.append(after.pop(0))
     sizes = [stage.sizes for stage in before if isinstance(stage, Warp)][-1]
-    return _Recounted(
-        lower(before, channels), sizes, count, lower(from_a_warp(after, unmoved(sizes)), count)
-    )
+    return _Recounted(lower(before, channels), sizes, count, lower(from_a_warp(after, unmoved(sizes)), count))
 
 
 class _Recounted(NamedTuple):

@@ -41,7 +41,10 @@ class Joining:
             images = backends.lower(backend, before, count, batch).run(batch, slice(0, count), Output())
             paste(images.unflatten(0, (count, batch.frames)), join)
             assert isinstance(before[0], Warp)
-            after, batch = [unmoved(before[0], join.sizes), *after], Batch([images], join.sizes, frames=batch.frames)
+            after, batch = (
+                [unmoved(before[0], join.sizes), *after],
+                Batch([images], join.sizes, frames=batch.frames),
+            )
             return backends.lower(backend, after, count, batch), batch
 
         assert isinstance(join, Collage)
@@ -88,7 +91,11 @@ def least_shrink(stages: Sequence[Stage]) -> Floats:
 def _foldable(before: Sequence[Stage]) -> Warp | None:
     """The only stage before a mosaic, if its matrices can be multiplied into the pieces'."""
     only = before[0]
-    return only if len(before) == 1 and isinstance(only, Warp) and only.is_plain and not only.waves.size else None
+    return (
+        only
+        if len(before) == 1 and isinstance(only, Warp) and only.is_plain and not only.waves.size
+        else None
+    )
 
 
 def _first_chain(stages: Sequence[Stage]) -> list[Warp]:
@@ -98,7 +105,10 @@ def _first_chain(stages: Sequence[Stage]) -> list[Warp]:
 
 def _pictures(backend: Backend, pieces: Pieces, sampled: list[Warp], batch: Batch) -> Batch:
     """Layer by layer, with the back end's own warps."""
-    samples, device = [to_tensor(one.stacks[0]) for one in batch.samples()], batch.device or torch.device("cpu")
+    samples, device = (
+        [to_tensor(one.stacks[0]) for one in batch.samples()],
+        batch.device or torch.device("cpu"),
+    )
     fill, sizes = upload(np.array(sampled[0].fill, np.float32)[:, None, None], device), pieces.sizes
     stacks: list[Tensor] = []
     for count, size in [(len(sizes), sizes[0])] if all_equal(sizes) else [(1, size) for size in sizes]:
@@ -108,7 +118,10 @@ def _pictures(backend: Backend, pieces: Pieces, sampled: list[Warp], batch: Batc
         own = of_stacks([samples[source] for source in pieces.sources[rows].tolist()])
         own = own._replace(sizes=np.ascontiguousarray(own.sizes[:: batch.frames]), frames=batch.frames)
         layer = backends.lower(backend, warps, len(rows), own).run(own, slice(0, len(rows)), Output())
-        layer, inside = layer.unflatten(0, (len(rows), batch.frames)), shown(backend, pieces, rows, box, device)
+        layer, inside = (
+            layer.unflatten(0, (len(rows), batch.frames)),
+            shown(backend, pieces, rows, box, device),
+        )
         if box is None:
             owners = upload(rows // PIECES, device)
             stacks[0][owners] = torch.where(inside[:, None, None], layer, stacks[0][owners])
@@ -123,7 +136,9 @@ def shown(
     backend: Backend, pieces: Pieces, rows: Ints, box: tuple[slice, slice] | None, device: torch.device
 ) -> Tensor:
     """For each of these pieces, the pixels that show it: of its whole picture, or of its `box`."""
-    first, *later = [warp.take(rows) for warp in pieces.warps] if box is None else pieces.cropped(pieces.warps, rows)
+    first, *later = (
+        [warp.take(rows) for warp in pieces.warps] if box is None else pieces.cropped(pieces.warps, rows)
+    )
     # The piece is a mask of one pixel, stretched over its image.
     stretch = np.tile(np.eye(3), (len(rows), 1, 1))
     stretch[:, [0, 1], [0, 1]] = first.source_sizes[:, ::-1]

@@ -25,6 +25,7 @@ ARGUMENTS = {
     "Group": [[ar.Rotate(20), ar.Solarize()], 0.7],
     "LabelNoise": [0.5],
     "LabelSmoothing": [0.1],
+    "HSVJitter": [0.1, 0.3, 0.2],
     "Letterbox": [(12, 16)],
     "Mask": ["time", 6],
     "Normalize": [0.5, 0.25],
@@ -44,7 +45,16 @@ ARGUMENTS = {
 }
 KINDS = [kind for name in steps.__all__ if dataclasses.is_dataclass(kind := getattr(ar, name))]
 KINDS.remove(ar.Identity)  # it is the one step that does nothing
-PREPROCESSING = {"Always", "CenterCrop", "CropAround", "Letterbox", "Normalize", "Orient", "Resize"}
+PREPROCESSING = {
+    "Always",
+    "CenterCrop",
+    "Channels",
+    "CropAround",
+    "Letterbox",
+    "Normalize",
+    "Orient",
+    "Resize",
+}
 CROPS = {"RandomCrop", "RandomResizedCrop"}
 IMAGES, LABELS = pixels((6, 18, 18, 3)) // 2 + 20, [0, 1, 2, 0, 1, 2]
 POINTS = 2 + 14 * pixels((6, 4, 2), "float32")

@@ -57,7 +57,12 @@ def mosaic(image: Any, source: Layout, tile: Tile, parameters: Parameters, work:
     for piece in range(PIECES):
         values, places, number = parameters.values, parameters.places, parameters.row * PIECES + piece
         row = array(Parameters(values, places, number), TABLE)
-        left, top, width, height = int(row[LEFT]), int(row[TOP]), int(row[RIGHT] - row[LEFT]), int(row[BOTTOM] - row[TOP])
+        left, top, width, height = (
+            int(row[LEFT]),
+            int(row[TOP]),
+            int(row[RIGHT] - row[LEFT]),
+            int(row[BOTTOM] - row[TOP]),
+        )
         first, stop = max(tile.top, top), min(tile.top + tile.rows, top + height)
         if stop <= first or width <= 0:
             continue
@@ -83,6 +88,9 @@ def mosaic(image: Any, source: Layout, tile: Tile, parameters: Parameters, work:
                     return shares + PIECES * (needed + LANES)
         if row[LOCATOR] != 0:
             shape = Layout(int(row[REGION_HEIGHT]), int(row[REGION_WIDTH]), 0, 0, 0, 0, 1, 0)
-            call(int(row[LOCATOR]), (work, shape, part, Parameters(values, places + 3 * REGIONS, number), region))
+            call(
+                int(row[LOCATOR]),
+                (work, shape, part, Parameters(values, places + 3 * REGIONS, number), region),
+            )
         _lay_down(part, tile, start, region + capacity, row[LOCATOR] != 0)
     return 0

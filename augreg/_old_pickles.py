@@ -17,8 +17,10 @@ from typing import Any
 # changed too. None gives a `Discarded`, for an internal class whose owner builds itself again.
 _HOMES: dict[str, str | None] = {
     "data.arrays": "data.datasets.arrays",
+    "data.batches:Shuffle": "data.loading.order",
     "data.folder": "data.datasets.folder",
     "data.loader": "data.loading.loader",
+    "data.loading.batches:Shuffle": "data.loading.order",
     "lab.auditing.evidence:Share": "lab.auditing.evidence:Proportion",
     "lab.auditing.results:Audit": "lab.auditing",
     "lab.checkpoint": "lab.training.checkpoint",
@@ -31,6 +33,8 @@ _HOMES: dict[str, str | None] = {
     "steps.foreign": "steps.external",
     "yaml_text": "io.yaml_text",
     **dict.fromkeys(["data.batches", "data.cache", "data.collate", "data.fetch"]),
+    **dict.fromkeys(["data.loading.batches", "data.loading.collate", "data.loading.epochs"]),
+    **dict.fromkeys(["data.loading.transfer:Sender", "data.loading.wrappers"]),
     **dict.fromkeys(["numbering", "pipeline:_Ahead", "pipeline_file", "plan"]),
     **dict.fromkeys(["planner", "planner.recipe", "planner.slots"]),
 }
@@ -95,3 +99,29 @@ def set_fields(self: Any, state: Any) -> None:
             object.__setattr__(self, field.name, field.default)
     if added and hasattr(self, "__post_init__"):
         self.__post_init__()
+
+
+def upgraded_loader(state: dict[str, Any]) -> dict[str, Any]:
+    """Versions 1 and 2 of a pickled DataLoader are its attributes, with its parts as `Discarded` objects."""
+    from torch.utils.data import BatchSampler
+
+    old, batches, replay, explicit = state["_epochs"], None, None, False
+    if "_batches" in state:  # version 2
+        reached, upcoming, explicit = old._position, old._next, old.named
+        if (keyed := state["_batches"]) is not None:
+            batches, replay = keyed.batches, keyed.replay
+    elif old is None:  # an iterable data set
+        reached, upcoming = state["_position"], state["_stream_start"]
+    else:
+        reached, upcoming, sampler = state["_position"], (old._epoch, old._skip), old.sampler
+        custom = "_batches" in vars(old)
+        batches = old._batches if custom else BatchSampler(sampler, old.batch_size, old.drop_last)
+        if hasattr(sampler, "set_epoch") and getattr(sampler, "epoch", old._told) != old._told:
+            reached = upcoming = (sampler.epoch, 0)
+    if getattr(state["sampler"], "data_source", None) is state["dataset"]:  # torch's placeholder
+        state["sampler"].data_source = state["dataset"].wrapped
+    saved = {"version": 3, "dataset": state["dataset"].wrapped, "batches": batches, "replay": replay}
+    saved |= {"reached": reached, "upcoming": upcoming, "explicit": explicit}
+    parts = {"dataset", "batch_sampler", "collate_fn", "_epochs", "_batches", "_collate", "_sender", "_seeds"}
+    parts |= {"_peeked", "_position", "_stream_start"}
+    return {"mode": None, "_saved": saved} | {name: state[name] for name in state.keys() - parts}

@@ -6,12 +6,13 @@ import functools
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import torch
 
 Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 _THREAD_VALUES = 500_000  # less work than this is done before another thread has woken
 
@@ -93,3 +94,19 @@ def parallel_for(work: Callable[[Job], None], jobs: Iterable[Job], threads: int)
     for request in requests:
         if request.error:
             raise request.error
+
+
+def parallel_map(work: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> list[Result]:
+    if threads <= 1:
+        return list(map(work, jobs))
+    results: dict[int, Result] = {}
+    parallel_for(lambda n: results.__setitem__(n, work(jobs[n])), range(len(jobs)), threads)
+    return [results[n] for n in range(len(jobs))]
+
+
+def threads_of_rank() -> int:
+    """torch's number of threads or, under torchrun, which sets that to 1, this rank's share of the cores."""
+    if "LOCAL_WORLD_SIZE" not in os.environ:
+        return torch.get_num_threads()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(torch.get_num_threads(), cores // int(os.environ["LOCAL_WORLD_SIZE"]))

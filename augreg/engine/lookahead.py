@@ -20,8 +20,14 @@ from augreg.ops.stages import Sizes, all_equal
 from augreg.planning.program import Program
 
 _MOST_SAMPLES = 4096  # past this, planning is no cheaper for each sample
+_MOST_WITH_FIELDS = 64  # a displacement field takes about 100 KB, and gains nothing from company
 _MOST_CALLS = 256
 _GROWTH = 16  # a size that comes only twice in a row then wastes little
+
+
+def most_ahead(program: Program, usual: int = _MOST_SAMPLES) -> int:
+    """How many samples are worth planning at once."""
+    return _MOST_WITH_FIELDS if program.has_lattices else usual
 
 
 class PlanCache:
@@ -92,10 +98,11 @@ class NextCalls:
 
     def __init__(self, program: Program) -> None:
         self._possible = not (program.reads_classes or program.needs_epoch)
+        self._most = most_ahead(program)
         self._known: tuple[tuple[object, ...], int, PlanCache] | None = None  # context, first number, cache
 
     def serves(self, sizes: Sizes) -> bool:
-        return self._possible and len(sizes) <= _MOST_SAMPLES // 2 and all_equal(sizes)
+        return self._possible and len(sizes) <= self._most // 2 and all_equal(sizes)
 
     def expected(self, sizes: Sizes, origin: tuple[int, ...], number: int) -> Expected:
         """For the call whose first sample has this number."""
@@ -106,7 +113,7 @@ class NextCalls:
             call, off = divmod(number - first, count)
             if not off and 0 <= call < len(cache.batch_sizes):
                 return Expected(cache, slice(call, call + 1))
-            calls = min(_GROWTH * len(cache.batch_sizes), _MOST_CALLS, _MOST_SAMPLES // count)
+            calls = min(_GROWTH * len(cache.batch_sizes), _MOST_CALLS, self._most // count)
         cache = PlanCache(numbered(origin, number, calls * count), [count] * calls)
         self._known = context, number, cache
         return Expected(cache, slice(0, 1))

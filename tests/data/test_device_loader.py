@@ -43,21 +43,20 @@ def assert_same(dataset, pipeline, device, atol=1e-4, plain=None, **options):
 def counts(monkeypatch):
     """The uploads' sizes and addresses, the back end's calls, and the threads that did either."""
     seen = collections.defaultdict(list)
-    upload, render = transfer.Sender.upload, backends.render
+    upload, render = transfer.upload, backends.lowering_of
 
-    def counted_upload(self, buffer):
+    def counted_upload(buffer, device):
         seen["bytes"].append(buffer.nbytes)
-        seen["addresses"].append(buffer.data_ptr())
         seen["threads"].append(threading.get_ident())
         seen["children"] += multiprocessing.active_children()
-        return upload(self, buffer)
+        return upload(buffer, device)
 
-    def counted_render(backend, plan, batch, output):
+    def counted_render(backend, plan, batch):
         seen["runs"].append(batch)
-        return render(backend, plan, batch, output)
+        return render(backend, plan, batch)
 
-    monkeypatch.setattr(transfer.Sender, "upload", counted_upload)
-    monkeypatch.setattr(backends, "render", counted_render)
+    monkeypatch.setattr(transfer, "upload", counted_upload)
+    monkeypatch.setattr(backends, "lowering_of", counted_render)
     return seen
 
 
@@ -111,7 +110,7 @@ def test_views_share_one_upload(device, options, counts):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("options", [{}, {"cache": True}, {"reduce": True}], ids=str)
-def test_files_take_threads_one_buffer_one_upload_and_one_run(folder, device, options, counts):
+def test_files_take_threads_one_upload_and_one_run(folder, device, options, counts):
     dataset = ar.ImageFolder(
         folder, **options | ({"cache": folder.parent / "cache"} if "cache" in options else {})
     )
@@ -122,7 +121,6 @@ def test_files_take_threads_one_buffer_one_upload_and_one_run(folder, device, op
     assert len(counts["bytes"]) == len(counts["runs"]) == 6
     assert all(len(batch.stacks) == 1 and batch.stacks[0].dtype == torch.uint8 for batch in counts["runs"])
     assert sum(counts["bytes"]) < 0.4 * 3 * sum(image.nbytes for image, _ in PHOTOS)
-    assert len(set(counts["addresses"])) <= 2  # it may grow once
     assert threading.get_ident() not in counts["threads"] and set(counts["children"]) <= set(before)
     assert_same(stock.Subset(dataset, [7, 1, 2, 5, 4]), crops(), device, num_workers=2)
 
@@ -137,8 +135,8 @@ def test_the_next_batches_travel_during_the_step_and_the_threads_end(folder, cou
     loader = ar.DataLoader(ar.ImageFolder(folder), crops(), train=True, device="cpu")
     batches = iter(loader)
     next(batches)
-    wait_for(lambda: len(counts["bytes"]) == 3)
-    assert len(counts["runs"]) == loader.state_dict()["batch"] == 1
+    wait_for(lambda: len(counts["bytes"]) == len(counts["runs"]) == 3)
+    assert loader.state_dict()["batch"] == 1
     del batches
     wait_for(lambda: not any(thread.name.startswith("augreg-loader") for thread in threading.enumerate()))
     assert len(counts["bytes"]) == 3

@@ -9,7 +9,7 @@ from PIL import Image
 from torch.utils import data as stock
 
 import augreg as ar
-from augreg.data.loading import ahead
+from augreg.data.loading import schedule
 from augreg.planning.program import Program
 from tests.support.strategies import pixels
 
@@ -38,8 +38,8 @@ def same(actual, expected, atol=0):
     ],
 )
 def test_planning_ahead_gives_what_a_call_for_each_batch_gives(monkeypatch, dataset, steps, options):
-    monkeypatch.setitem(ahead._GROUP, "cpu", 20)
-    monkeypatch.setitem(ahead._RUN, "cpu", 11 * IMAGES[0].size)
+    monkeypatch.setattr(schedule, "_SAMPLES_IN_A_PLAN", (20, 20))
+    monkeypatch.setattr(schedule, "_VALUES_IN_A_JOB", (11 * IMAGES[0].size,) * 2)
     pipeline = ar.Pipeline(steps, classes=list("bdpq"), seed=0, **options)
     order = np.random.default_rng(0).permutation(23).tolist()
     loader, batches = load(dataset, pipeline, sampler=order), [order[at : at + 5] for at in range(0, 23, 5)]

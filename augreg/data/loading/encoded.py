@@ -1,24 +1,26 @@
-"""Decode JPEGs on the loader's device, through torchvision. Every other file is decoded on the CPU."""
+"""Decode JPEGs on the loader's device. Every other file is decoded on the CPU."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from augreg.backends.plain import upload
 from augreg.core.rng import Ints
+from augreg.core.threads import parallel_map
 from augreg.data.datasets.image_files import ImageFiles
-from augreg.data.loading.fetch import in_threads
 from augreg.data.loading.modes import converted
-from augreg.data.loading.transfer import Sender
+from augreg.data.loading.transfer import side_stream
 from augreg.io.images import jpeg
 from augreg.io.images.pil import ORIENTATIONS
-from augreg.ops.batch import Batch, as_batch, to_tensor
+from augreg.ops.batch import Batch, as_batch
 from augreg.ops.plan import Plan
 from augreg.steps.base import affine
 
@@ -31,23 +33,33 @@ class _Jpeg(NamedTuple):
     orientation: int
 
 
-def load_decoder() -> Any:
-    try:
-        import torchvision.io
-    except ImportError as error:
-        raise ImportError("decode='device' needs torchvision. Install it, or use decode='cpu'") from error
-    warnings.filterwarnings("ignore", "The image decoding and encoding", DeprecationWarning, "torchvision")
-    return torchvision.io
+class Decoder:
+    """TorchCodec's, or else torchvision's, which is deprecated in its favor since torchvision 0.29."""
 
+    decode: Callable[[list[torch.Tensor], str, torch.device], list[torch.Tensor]]
 
-def read_encoded(
-    files: ImageFiles, rows: Ints, threads: int, sender: Sender, mode: str | None
-) -> Encoded | list[Any]:
-    """The files as the route's `Source`, or as plain images if the device can decode none of them."""
-    items = in_threads(functools.partial(_read, files), rows.tolist(), threads)
-    return (
-        Encoded(files, rows, items, sender, mode) if any(isinstance(item, _Jpeg) for item in items) else items
-    )
+    def __init__(self) -> None:
+        self._warned = False
+        with contextlib.suppress(ImportError, RuntimeError):  # before 0.16, it needs FFmpeg to be imported
+            from torchcodec.decoders import decode_jpeg
+
+            self.decode = lambda data, mode, device: decode_jpeg(data, mode=mode, device=device)
+            return
+        try:
+            from torchvision.io import decode_jpeg
+        except ImportError as error:
+            raise ImportError(
+                "decode='device' needs torchcodec 0.16 or later, or torchvision. Install one, or use decode='cpu'"
+            ) from error
+        self.decode = decode_jpeg
+
+    def warn_once(self, problem: str) -> None:
+        if not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"decode='device' failed, so the batches for which it fails are decoded on the CPU: {problem}",
+                stacklevel=1,
+            )
 
 
 def _read(files: ImageFiles, row: int) -> _Jpeg | np.ndarray:
@@ -66,28 +78,42 @@ def _read(files: ImageFiles, row: int) -> _Jpeg | np.ndarray:
 
 
 class Encoded:
-    """The JPEGs stay as they are stored, and their EXIF orientation becomes part of the plan's first warp."""
+    """Image files as the route's `Source`. A JPEG's EXIF orientation becomes part of the plan's first warp."""
 
     def __init__(
-        self, files: ImageFiles, rows: Ints, items: list[Any], sender: Sender, mode: str | None
+        self,
+        files: ImageFiles,
+        rows: Ints,
+        threads: int,
+        decoder: Decoder,
+        device: torch.device,
+        mode: str | None,
     ) -> None:
-        self._files, self._rows, self._items, self._sender, self._mode = files, rows, items, sender, mode
-        self.sizes = np.array([item.size if isinstance(item, _Jpeg) else item.shape[:2] for item in items])
+        self._files, self._rows, self._threads = files, rows.tolist(), threads
+        self._decoder, self._device, self._mode = decoder, device, mode
+        self._items = parallel_map(functools.partial(_read, files), self._rows, threads)
+        self.sizes = np.array(
+            [item.size if isinstance(item, _Jpeg) else item.shape[:2] for item in self._items]
+        )
 
     @functools.cached_property
     def _batch(self) -> Batch:
-        io, device = load_decoder(), self._sender.device
-        mode = io.ImageReadMode.GRAY if self._files.mode == "L" else io.ImageReadMode.RGB
-        with self._sender.working():
+        if data := [item.data for item in self._items if isinstance(item, _Jpeg)]:
             try:
-                data = [item.data for item in self._items if isinstance(item, _Jpeg)]
-                decoded = iter(io.decode_jpeg(data, mode, device))
-            except RuntimeError:  # it does not say which file it could not decode
-                self._items = [self._files.pixels(row) for row in self._rows]
+                return self._on_device(data)
+            except RuntimeError as error:  # no memory, no nvJPEG, or a damaged file, which only the CPU names
+                self._items = list(parallel_map(self._files.pixels, self._rows, self._threads))
+                self._decoder.warn_once(str(error).partition("\n")[0])
+        return as_batch(converted(self._items, self._mode), in_loader=True)
+
+    def _on_device(self, data: list[torch.Tensor]) -> Batch:
+        # The decoder writes on a stream of its own, into memory that a queued kernel of ours might still read.
+        with side_stream(self._device, idle=True):
+            decoded = iter(
+                self._decoder.decode(data, "GRAY" if self._files.mode == "L" else "RGB", self._device)
+            )
             images = [
-                next(decoded)
-                if isinstance(item, _Jpeg)
-                else to_tensor(item.transpose(2, 0, 1)[None])[0].to(device)
+                next(decoded) if isinstance(item, _Jpeg) else upload(item, self._device).permute(2, 0, 1)
                 for item in self._items
             ]
             return as_batch(converted(images, self._mode), in_loader=True)

@@ -2,45 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.data import Subset
 
-from augreg.core.keys import SampleKeys
 from augreg.core.rng import Ints
-from augreg.core.threads import parallel_for
+from augreg.core.threads import parallel_map
 from augreg.data.datasets.arrays import ArrayDataset
 from augreg.data.datasets.image_files import ImageFiles
-from augreg.data.loading.batches import Request
+from augreg.data.loading.encoded import Encoded
+from augreg.data.loading.order import Indexes
 from augreg.data.loading.reduced import Unread
+from augreg.data.loading.settings import Settings
 from augreg.engine.samples import Parts
+from augreg.ops.batch import Batch
 
-
-@dataclass(slots=True)
-class Fetched:
-    samples: list[Any] | Parts
-    keys: SampleKeys | None
-    indexes: Ints | None = None  # in the data set, for messages
-
-
-@dataclass(slots=True)
-class Streamed:
-    sample: Any
-    position: int
-    epoch: int
-    origin: tuple[int, ...]
+_OTHER_READERS: dict[type, tuple[str, ...]] = {ArrayDataset: ("take",), ImageFiles: ("pixels",)}
 
 
 def reads_as(dataset: Any, kind: type) -> bool:
     """Whether it reads samples as `kind` does. A subclass may have ways of its own."""
-    return all(
-        getattr(type(dataset), name, None) is getattr(kind, name, None)
-        for name in ("__getitem__", "__getitems__")
-    )
+    names = ("__getitem__", "__getitems__", *_OTHER_READERS.get(kind, ()))
+    return all(getattr(type(dataset), name, None) is getattr(kind, name, None) for name in names)
 
 
 def base_of(dataset: Any) -> Any:
@@ -68,22 +53,22 @@ def rows_of(dataset: Any, indexes: Ints) -> Ints:
     return indexes
 
 
-def fetch(dataset: Any, request: Request, threads: int | None = None) -> Fetched:
-    indexes, keys = request
+def fetch(dataset: Any, indexes: Indexes, settings: Settings) -> list[Any] | Parts:
+    """The samples, or their images and labels apart. An image and its label are always read in the same call."""
     if isinstance(indexes, list):
-        return Fetched(_samples(dataset, indexes), keys)
+        return _samples(dataset, indexes)
     base = base_of(dataset)
     if reads_as(base, ArrayDataset):
-        return Fetched(Parts(*base.take(rows_of(dataset, indexes))), keys, indexes)
-    # Decoders release the GIL, so without workers the batch is read on torch's number of threads.
-    threads = threads or torch.get_num_threads()
+        return _from_arrays(base, rows_of(dataset, indexes), settings)
+    if isinstance(base, ArrayDataset) and type(base).take is not ArrayDataset.take:
+        return Parts(*base.take(rows_of(dataset, indexes)))
+    # Decoders release the GIL, so the batch is read on several threads.
+    threads = settings.threads or torch.get_num_threads()
     if reads_as(base, ImageFiles):
-        return Fetched(_from_files(base, rows_of(dataset, indexes), threads), keys, indexes)
+        return _from_files(base, rows_of(dataset, indexes), settings, threads)
     if is_own(base):
-        return Fetched(
-            in_threads(base.__getitem__, rows_of(dataset, indexes).tolist(), threads), keys, indexes
-        )
-    return Fetched(_samples(dataset, indexes.tolist()), keys, indexes)
+        return parallel_map(base.__getitem__, rows_of(dataset, indexes).tolist(), threads)
+    return _samples(dataset, indexes.tolist())
 
 
 def _samples(dataset: Any, indexes: list[Any]) -> list[Any]:
@@ -92,25 +77,24 @@ def _samples(dataset: Any, indexes: list[Any]) -> list[Any]:
     return [dataset[index] for index in indexes]
 
 
-def _from_files(files: ImageFiles, rows: Ints, threads: int) -> Parts:
+def _from_arrays(arrays: ArrayDataset, rows: Ints, settings: Settings) -> Parts:
+    """The images stay where they are, so they must be used before the user's code runs again."""
+    if arrays.images.ndim != 4 or settings.routes[0].clips:
+        return Parts(*arrays.take(rows))
+    labels = arrays.labels[rows]  # this checks the rows, which the kernels don't
+    tensor = None if settings.device is None else arrays.tensor_on(settings.device)
+    stack = arrays.images.transpose(0, 3, 1, 2) if tensor is None else tensor
+    sizes = np.array([stack.shape[2:]]).repeat(len(rows), axis=0)
+    return Parts(Batch([stack], sizes, indexes=rows % len(stack)), labels)
+
+
+def _from_files(files: ImageFiles, rows: Ints, settings: Settings, threads: int) -> Parts:
+    labels = files.labels[rows]
+    if settings.decoder is not None:
+        assert settings.device is not None
+        return Parts(Encoded(files, rows, threads, settings.decoder, settings.device, settings.mode), labels)
     if files.reduce:
-        return Parts(Unread([files.paths[row] for row in rows], files.mode, threads), files.labels[rows])
-    return Parts(in_threads(files.pixels, rows.tolist(), threads), files.labels[rows])
-
-
-def in_threads(function: Callable[[Any], Any], items: Sequence[Any], threads: int) -> list[Any]:
-    results: list[Any] = [None] * len(items)
-    parallel_for(lambda n: results.__setitem__(n, function(items[n])), range(len(items)), threads)
-    return results
-
-
-def gather(samples: Fetched | list[Any]) -> Fetched:
-    """Whatever a loader hands to its collate function, in one form."""
-    if isinstance(samples, Fetched):
-        return samples
-    if not isinstance(samples[0], Streamed):
-        return Fetched(samples, None)
-    ids, epochs = np.array([(item.position, item.epoch) for item in samples]).T
-    return Fetched(
-        [item.sample for item in samples], SampleKeys(ids, epochs, 0 * ids, origin=samples[0].origin)
-    )
+        unread = Unread([files.paths[row] for row in rows], files.mode, threads, settings.mode)
+        # Views may shrink an image by different amounts, so they share the whole image.
+        return Parts(unread if len(settings.pipelines) == 1 else unread.read(None)[0], labels)
+    return Parts(parallel_map(files.pixels, rows.tolist(), threads), labels)

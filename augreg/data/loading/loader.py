@@ -2,39 +2,57 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch.utils.data import BatchSampler, IterableDataset
 
-from augreg.core.checks import integer, show
 from augreg.core.keys import rank
 from augreg.core.rng import digest
-from augreg.data.loading.batches import KeyedBatches, Requests, Shuffle, keyed
-from augreg.data.loading.collate import Batcher, Collate
-from augreg.data.loading.epochs import MAX_EPOCH, Epochs, EpochSampler
-from augreg.data.loading.feed import Feed, pinned
-from augreg.data.loading.fetch import is_own
-from augreg.data.loading.settings import make_batcher, pipelines_of, take_batch_sampler
-from augreg.data.loading.transfer import Sender
-from augreg.data.loading.wrappers import Indexed, Iterated, Wrapper
+from augreg.data.loading import saving
+from augreg.data.loading.adapters import lightning
+from augreg.data.loading.adapters.accelerate import Collate, KeyedBatches, Resumption, keyed_batches
+from augreg.data.loading.chain import Chain, Job
+from augreg.data.loading.order import Order, Shuffle, batch_sampler_from
+from augreg.data.loading.position import Epochs, Place
+from augreg.data.loading.proxies import Indexed, Iterated, Proxy
+from augreg.data.loading.schedule import Schedule
+from augreg.data.loading.settings import NAMES, checked_settings, pipelines_of
 from augreg.pipeline import Pipeline
-
-_STATE_VERSION = 1
-_SETTINGS = ("pipeline", "train", "views", "image_key", "label_key", "mode", "device")
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
-    """Batches of `dataset` through `pipeline` if `train`, and through its evaluation pipeline if not.
+    """A torch DataLoader that runs a pipeline on each batch.
 
-    Samples are images, tuples that start (image, label), or dicts with `image_key` and `label_key`. With a list
-    of pipelines, or `views=2`, the images come as a list of independent draws. `mode` ("RGB" or "L") converts
-    each image. With `device=`, raw pixels are moved there and augmented there. These arguments are also
-    attributes, and setting one takes effect with the next epoch. The other arguments are torch's.
+    A sample's draws depend on the seed, the epoch and its index, and not on the number of workers. The arguments
+    from `pipeline` to `device` are also attributes, and setting one takes effect with the next epoch.
+
+    Args:
+        dataset: Any data set, indexed or iterable, of images, of tuples that start `(image, label)`, or of dicts.
+            Other fields are collated as torch would. A sampler's indexes need not be integers.
+        pipeline: A pipeline, or a list with one for each view.
+        train: Whether to augment. `False` runs `pipeline.for_eval()`.
+        batch_size: The number of samples in a batch.
+        shuffle: Whether each epoch has a new order. It follows the pipeline's seed, unless you give a `generator`.
+        num_workers: The number of worker processes or, for augreg's data sets with `device`, of threads.
+        views: The number of independent draws of each image. With several, the images come as a list.
+        image_key: The image's key in dict samples, "image" by default.
+        label_key: The label's key in dict samples, "label" by default.
+        mode: "RGB" or "L" converts each image, with transparency over white. Without it, a three-channel
+            `Normalize` converts gray images to RGB.
+        device: Where to move the raw pixels, and augment them. A bare "cuda" is the current card as each epoch starts.
+        **torch_arguments: torch's other arguments, except for `collate_fn`.
+
+    Example:
+        >>> dataset = ar.ArrayDataset(np.zeros((10, 8, 8, 3), np.uint8), range(10))
+        >>> loader = ar.DataLoader(dataset, ar.Pipeline([ar.Flip()]), train=True, batch_size=4, shuffle=True)
+        >>> [tuple(images.shape) for images, labels in loader]
+        [(4, 3, 8, 8), (4, 3, 8, 8), (2, 3, 8, 8)]
     """
+
+    __module__ = "augreg"  # the name that pickles hold
 
     pipeline: Pipeline | Sequence[Pipeline]
     train: bool
@@ -43,18 +61,18 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     label_key: str | None
     mode: str | None
     device: torch.device | None
+    dataset: Indexed | Iterated
     collate_fn: Collate
-    _seeds: list[int]
-    _sender: Sender | None
 
-    # All logic is in the data set wrapper, the batch sampler and the collate function, because Accelerate
-    # builds a plain loader from those. Lightning calls this class again with its own attributes.
     def __init__(
         self,
         dataset: Any,
         pipeline: Pipeline | Sequence[Pipeline],
         *,
         train: bool,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        num_workers: int = 0,
         views: int = 1,
         image_key: str | None = None,
         label_key: str | None = None,
@@ -62,97 +80,62 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         device: str | torch.device | None = None,
         **torch_arguments: Any,
     ) -> None:
-        if not isinstance(torch_arguments.pop("collate_fn", None), Collate | None):
-            raise ValueError(
-                "collate_fn is refused, because the pipeline is the collate function. Change the batches after loading"
-            )
-        if torch_arguments.get("batch_size", 1) is None and torch_arguments.get("batch_sampler") is None:
+        arguments = torch_arguments
+        arguments.update(batch_size=batch_size, shuffle=shuffle, num_workers=num_workers)
+        _check_collate(arguments.pop("collate_fn", None))
+        if batch_size is None and arguments.get("batch_sampler") is None:
             raise ValueError("batch_size=None is refused: the pipeline runs on batches")
-        dataset = dataset.wrapped if isinstance(dataset, Wrapper) else dataset
-        settings = dict(
-            zip(_SETTINGS, (pipeline, train, views, image_key, label_key, mode, device), strict=True)
+        vars(self).update(
+            zip(NAMES, (pipeline, train, views, image_key, label_key, mode, device), strict=True)
         )
-        collate = Collate(self._configure(dataset, settings))
-        given, workers = torch_arguments.get("batch_sampler"), torch_arguments.get("num_workers", 0)
-        self._own_generator = torch_arguments.get("generator") is None
+        self._own_generator, seed = arguments.get("generator") is None, self._seeds[0]
         if self._own_generator:  # or torch would draw the workers' seeds from its global one
-            torch_arguments["generator"] = torch.Generator().manual_seed(digest(self._seed, rank()))
+            arguments["generator"] = torch.Generator().manual_seed(digest(seed, rank()))
+        dataset, batches = dataset.wrapped if isinstance(dataset, Proxy) else dataset, None
+        if not isinstance(dataset, IterableDataset):
+            seed = digest(seed) if self._own_generator else arguments["generator"].initial_seed()
+            batches = batch_sampler_from(arguments, dataset, seed)
+            batches = batches.order.batches if isinstance(batches, KeyedBatches) else batches
+        parts = self._assemble(dataset, batches, arguments)
+        lightning.unrecorded(super(DataLoader, type(self)).__init__)(self, **arguments | parts)
+        vars(self).update(lightning.shown_samplers(self, batches, self._epochs))
 
-        self._batches: KeyedBatches | None = None
-        if isinstance(dataset, IterableDataset):
-            self._epochs = Epochs([dataset])
-            dataset = Iterated(
-                dataset, self._epochs, self._seed, torch_arguments.get("persistent_workers", False)
-            )
-        else:
-            seed = digest(self._seed) if self._own_generator else torch_arguments["generator"].initial_seed()
-            self._batches = keyed(take_batch_sampler(dataset, seed, torch_arguments), workers)
-            self._batches.train, self._epochs = self.train, self._batches.epochs
-            torch_arguments["batch_sampler"] = self._batches
-            dataset = Indexed(dataset, self._epochs, self._seed)
-        recorded = set(vars(self))
-        super().__init__(dataset, collate_fn=collate, **torch_arguments)
-        # Lightning records the arguments of every loader class that it knows. If this one was imported too late
-        # for that, it has just recorded torch's, which can't build ours. Without them it reads our attributes.
-        for name in set(vars(self)) - recorded:
-            if name.startswith("__pl_saved"):
-                del vars(self)[name]
-        self._show_samplers(given)
-        self._running_seeds, self._peeked = self._seeds, False
+    def _assemble(self, dataset: Any, batches: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Build our own parts, and give those that a torch loader is made of."""
+        self._order = order = None if batches is None else Order(batches)
+        self._epochs = epochs = Epochs([dataset]) if order is None else order.epochs
+        self._resumption = resumption = Resumption(0 if order is None else arguments["num_workers"])
+        self._collate, self._running_seeds = Collate(), self._seeds
+        self._configure(dataset)
+        if order is None:
+            stream = Iterated(dataset, epochs, resumption, arguments.get("persistent_workers", False))
+            return {"dataset": stream, "collate_fn": self._collate}
+        indexed, batches = Indexed(dataset, epochs, resumption), keyed_batches(order, resumption)
+        return {"dataset": indexed, "batch_sampler": batches, "collate_fn": self._collate}
 
-    def _configure(self, dataset: Any, settings: dict[str, Any]) -> Batcher:
+    def _configure(self, dataset: Any, **changes: Any) -> None:
         """Check the settings, and only then take them."""
-        batcher = make_batcher(dataset, **settings)
-        seeds = [pipeline.seed for pipeline in pipelines_of(settings["pipeline"])]
-        sender = None if batcher.device is None else Sender(batcher.device)
-        vars(self).update(settings, device=batcher.device, _seeds=seeds, _sender=sender)
-        return batcher
+        settings = checked_settings(dataset, **{name: getattr(self, name) for name in NAMES} | changes)
+        vars(self).update(changes, device=settings.device)
+        self._collate.chain, self._resumption.seed = Chain(settings), self._seeds[0]
+        self._schedule = Schedule(self._collate.chain, dataset, self._order, self._epochs)
+        if self._order is not None:
+            self._order.train = self.train
 
     @property
-    def _seed(self) -> int:
-        return self._seeds[0]
+    def _seeds(self) -> list[int]:
+        return [pipeline.seed for pipeline in pipelines_of(self.pipeline)]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in _SETTINGS or "_peeked" not in vars(self):
-            return super().__setattr__(name, value)
-        dataset: Any = self.dataset
-        settings, seed = {key: getattr(self, key) for key in _SETTINGS} | {name: value}, self._seed
-        self.collate_fn.batcher = self._configure(dataset.wrapped, settings)
-        dataset._seed = self._seed
-        if self._batches is not None:
-            self._batches.train = self.train
-        if self._seed != seed and self._own_generator and isinstance(self.sampler, Shuffle):
-            self.sampler.generator.manual_seed(digest(self._seed))
-        self._iterator = None  # persistent workers hold the old settings
-        return super().__setattr__(name, vars(self)[name])  # Lightning repeats what it sees set here
-
-    def _show_samplers(self, given: Any) -> None:
-        """Put the samplers where trainers look. Given a batch sampler, torch leaves placeholders there."""
-        if self._batches is None:
-            self.batch_sampler.sampler = EpochSampler(self.sampler, self._epochs)  # type: ignore[union-attr]
-            return
-        batches, inner = self._batches.batches, self._batches.inner
-        shown = {
-            name: getattr(batches, name) for name in ("batch_size", "drop_last") if hasattr(batches, name)
-        }
-        if inner is not None:
-            shown["sampler"] = inner
-        elif hasattr(batches, "set_epoch") and not isinstance(batches, BatchSampler):
-            shown["sampler"] = batches
-        # Lightning's predict reads the indexes from its own wrapper.
-        if type(given).__name__ == "_IndexBatchSamplerWrapper":
-            shown["batch_sampler"] = given
-        vars(self).update(shown)
-
-    @property
-    def _index_sampler(self) -> Any:
-        return self.batch_sampler if self._batches is None else Requests(self._batches)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        vars(self.dataset)["_epochs"] = self._epochs
-        if self._batches is None:
-            self._show_samplers(None)
+        if name == "collate_fn":
+            _check_collate(value)
+        if name in NAMES and "_schedule" in vars(self):
+            seed = self._seeds[0]
+            self._configure(self.dataset.wrapped, **{name: value})
+            if self._seeds[0] != seed and self._own_generator and isinstance(self.sampler, Shuffle):
+                self.sampler.generator.manual_seed(digest(self._seeds[0]))
+            value = vars(self)[name]
+        super().__setattr__(name, value)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next iteration epoch `epoch`. Each iteration after it is the next."""
@@ -160,111 +143,102 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader is, as plain data: just after the last batch that it yielded."""
-        epoch, batch = self._epochs.position()
-        if batch and self.num_workers > 1 and not getattr(self, "in_order", True):
+        position, replay = self._epochs.position, self._order and self._order.replay
+        if (batch := position.reached.batch) and self.num_workers > 1 and not self.in_order:
             warnings.warn(
                 "with in_order=False the batches come in no fixed order, so resuming within this epoch will miss "
                 "some samples and repeat others. Save at the end of an epoch, or use in_order=True",
                 stacklevel=2,
             )
-        first, *others = self._running_seeds if batch else self._seeds
-        state: dict[str, Any] = {"version": _STATE_VERSION, "seed": first, "epoch": epoch, "batch": batch}
-        state |= {"other_seeds": others} if others else {}
-        if self._batches is None or self._batches.replay is None:
-            return state
-        unfinished = not (self._epochs.exhausted or self._epochs.named)
-        return state | self._batches.replay.state(batch, unfinished)
+        seeds = self._running_seeds if batch else self._seeds
+        state = saving.state(position.reached, seeds, self.batch_size, self._length())
+        return state | (replay.state(batch, position.explicit) if replay else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Make the next iteration go on from `state`, with the batches of an unbroken run."""
-        if not isinstance(state, dict) or state.get("version") != _STATE_VERSION:
-            raise ValueError(
-                f"this augreg reads loader states of version {_STATE_VERSION}, not {show(state)}"
-            )
-        epoch, batch = integer("epoch", state["epoch"], 0, MAX_EPOCH), integer("batch", state["batch"], 0)
-        seeds = dict(enumerate([state["seed"], *state.get("other_seeds", ())]))
-        given = pipelines_of(self.pipeline)
+        order, given = self._order, pipelines_of(self.pipeline)
+        one_order = self.num_workers <= 1 if order is None else type(order.batches) is BatchSampler
+        place, seeds = saving.read_state(state, self.batch_size, self._length(), one_order)
         if any(seeds.get(n, one.seed) != one.seed for n, one in enumerate(given)):
             seeded = [one.changed(seed=seeds.get(n, one.seed)) for n, one in enumerate(given)]
             self.pipeline = seeded[0] if isinstance(self.pipeline, Pipeline) else seeded
         self._running_seeds = self._seeds
-        if self._batches is not None and self._batches.replay is not None:
-            self._batches.replay.load(state, batch)
-        self._epochs.seek(epoch, batch)
-
-    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        # A generator, so that workers start with the first batch. Lightning, when it resumes, sets the epoch
-        # only after it has asked for an iterator.
-        epochs, self._running_seeds = self._epochs, self._seeds
-        epoch, skip = epochs.upcoming()
-        self._check_ranks()
-        if self._own_generator:
-            self.generator.manual_seed(digest(self._seed, rank(), epoch))
-        batches = self._start(epoch, skip)
-        length = self._length()
-        for number, batch in enumerate(batches, skip + 1):
-            if number == length:
-                epochs.finish(epoch)
-            else:
-                epochs.reach(epoch, number)
-            if number <= skip + 2:
-                self._peeked = number == 1 != length
-            yield batch
-        self._peeked = False
-        epochs.finish(epoch)
-
-    def _start(self, epoch: int, skip: int) -> Iterator[Any]:
-        batcher = self.collate_fn.batcher
-        dataset, workers = self.dataset.wrapped, self.num_workers  # type: ignore[attr-defined]
-        feed = Feed(
-            batcher,
-            self._sender,
-            workers or torch.get_num_threads(),
-            self.prefetch_factor or 2,
-            self.timeout or None,
-        )
-        pin = self.pin_memory and self.device is None
-        threaded = self.device is not None and self._batches is not None and is_own(dataset)
-        if (workers and not threaded) or (pin and not torch.cuda.is_available()):
-            batches = self._through_torch(batcher, epoch, skip)
-            return batches if self.device is None else feed.from_pending(batches, 1)
-        # torch would draw its workers' seed here, and a sampler may share the generator.
-        if not self._own_generator:
-            torch.empty((), dtype=torch.int64, device=self.generator.device).random_(generator=self.generator)
-        if self._batches is None:
-            samples: Any = BatchSampler(self.dataset, self.batch_size, self.drop_last)  # type: ignore[arg-type]
-            batches = map(batcher, itertools.islice(samples, skip, None))
-            batches = batches if self.device is None else feed.from_pending(batches, 0)
-        else:
-            batches = feed.from_requests(
-                dataset, self._batches.requests(), bool(workers) or self._batches.settled
-            )
-        return pinned(batches) if pin else batches
-
-    def _through_torch(self, batcher: Batcher, epoch: int, skip: int) -> Iterator[Any]:
-        if self.num_workers and not batcher.warm:
-            batcher.warm_up()
-        if self._batches is not None:
-            return super().__iter__()
-        if epoch != self._epochs.running + 1:
-            self._iterator = None  # persistent workers count a stream's epochs for themselves
-        batches = super().__iter__()
-        if self.num_workers:  # they have each begun this epoch on a copy
-            self._epochs.begin()
-        return itertools.islice(batches, skip, None)
+        if order is not None and order.replay is not None:
+            order.replay.load(state, place.batch)
+        self._epochs.position.seek(place)
 
     def _length(self) -> int | None:
         try:
-            return None if self._batches is None else len(self._batches)
+            return None if self._order is None else len(self._order.batches)
         except (TypeError, NotImplementedError):
             return None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return saving.pickled(vars(self), self._order, self._epochs.position)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes, saved = saving.unpickled(state)
+        vars(self).update(attributes)
+        vars(self).update(self._assemble(saved["dataset"], saved["batches"], attributes), **attributes)
+        vars(self).update(lightning.shown_samplers(self, saved["batches"], self._epochs))
+        position = self._epochs.position
+        position.reached, position.upcoming = Place(*saved["reached"]), Place(*saved["upcoming"])
+        position.explicit = saved["explicit"]
+        if self._order is not None and saved["replay"] is not None:
+            self._order.replay = saved["replay"]
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        batches = _Batches(_raise_if_failed, epoch := self._epoch())
+        batches.close = epoch.close
+        return batches
+
+    def _epoch(self) -> Generator[Any, None, None]:
+        """The batches, with a failed job in the place of each that has an error.
+
+        Nothing happens before the first is asked for: Lightning, when it resumes, sets the epoch only after it has
+        made an iterator.
+        """
+        epochs, self._running_seeds = self._epochs, self._seeds
+        epoch, number = start = epochs.position.upcoming
+        self._check_ranks()
+        if self._own_generator:
+            self.generator.manual_seed(digest(self._seeds[0], rank(), epoch))
+        jobs, length = self._schedule.jobs(self, start, self._own_generator), self._length()
+        for job in jobs:
+            for batch in job.batches if job.error is None else [job]:
+                number += 1
+                if number == length:
+                    epochs.position.finish(epoch)
+                else:
+                    epochs.position.reached = Place(epoch, number)
+                yield batch
+        epochs.position.finish(epoch)
+
     def _check_ranks(self) -> None:
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-        sharded = distributed and getattr(self.sampler, "num_replicas", 1) > 1
-        if sharded and self._peeked and not self._epochs.named:
+        peeked = self._epochs.position.reached.batch == 1 and not self._epochs.position.explicit
+        if peeked and distributed and getattr(self.sampler, "num_replicas", 1) > 1:
             warnings.warn(
                 "this loader was left after one batch, which counts as an epoch. Unless every rank did the same, "
                 "their shards now overlap. Call loader.set_epoch(epoch) on all ranks before each epoch",
                 stacklevel=3,
             )
+
+
+class _Batches(map):
+    """Unlike a generator, a map goes on after an error, as torch's iterator does."""
+
+    close: Callable[[], None]
+
+
+def _raise_if_failed(batch: Any) -> Any:
+    if isinstance(batch, Job) and batch.error is not None:
+        raise batch.error
+    return batch
+
+
+def _check_collate(given: object) -> None:
+    if not isinstance(given, Collate | None):
+        raise ValueError(
+            "collate_fn is refused, because the pipeline is the collate function. Change the batches after loading"
+        )

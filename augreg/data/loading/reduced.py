@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from augreg.backends.sampling import least_shrink
-from augreg.core.threads import parallel_for
+from augreg.core.threads import parallel_map
 from augreg.data.loading.modes import converted
 from augreg.io.images import image_size, read_reduced
 from augreg.ops.batch import Batch, as_batch
@@ -36,12 +35,8 @@ class Unread:
         factors = np.ones(len(self.paths), np.int64)
         if plan is not None:
             factors = 2 ** np.log2(least_shrink(plan.warps[0])).astype(np.int64).clip(0, 3)
-        results: list[Any] = [None] * len(self.paths)
-
-        def work(n: int) -> None:
-            results[n] = read_reduced(self.paths[n], self.mode, int(factors[n]))
-
-        parallel_for(work, range(len(results)), self.threads)
+        files = list(zip(self.paths, factors.tolist(), strict=True))
+        results = parallel_map(lambda file: read_reduced(file[0], self.mode, file[1]), files, self.threads)
         batch = as_batch(converted([result.pixels for result in results], self.loader_mode), in_loader=True)
         if plan is None:
             return batch, None

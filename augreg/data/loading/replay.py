@@ -19,6 +19,8 @@ from augreg.core.keys import rank
 class Replay:
     """Remembers the generator as it was when the epoch began: the sampler's own, or else torch's global one."""
 
+    _running = False  # whether the sampler has yet to run out. It may still draw after its last batch
+
     def __init__(self, batches: Iterable[Any], sampler: Any) -> None:
         self._batches, self._sampler = batches, sampler
         self._start: torch.Tensor | None = None
@@ -45,14 +47,16 @@ class Replay:
         if replaying and checksum != self._first:
             self._warn()
         self._first = checksum
-        return itertools.chain(first, batches)
+        self._running = True
+        yield from itertools.chain(first, batches)
+        self._running = False
 
-    def state(self, batch: int, unfinished: bool) -> dict[str, Any]:
-        """`unfinished`: every batch has been yielded, but the sampler has not run out, and may still draw."""
+    def state(self, batch: int, explicit: bool) -> dict[str, Any]:
+        """`explicit`: the next epoch has been set, so the sampler will not be asked for the rest of this one."""
         state: dict[str, Any] = {"rank": rank()}
         if self._own is not None:
             state["now"] = _text(self._own.get_state())
-        if self._start is not None and (batch or (unfinished and self._own is not None)):
+        if self._start is not None and (batch or (self._running and not explicit and self._own is not None)):
             state |= {"start": _text(self._start), "first": self._first}
         return {"sampler": state} if len(state) > 1 else {}
 

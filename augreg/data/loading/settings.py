@@ -1,25 +1,46 @@
-"""Check the loader's arguments, and build its parts from them."""
+"""The loader's own arguments, checked."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils.data import BatchSampler, SequentialSampler, Subset
+from torch.utils.data import Subset
 
 from augreg.core.checks import choice, flag, integer, show
-from augreg.data.loading.batches import KeyedBatches, Shuffle
-from augreg.data.loading.collate import Batcher
-from augreg.data.loading.encoded import load_decoder
-from augreg.data.loading.feed import decodes_on_device
+from augreg.data.loading.encoded import Decoder
+from augreg.data.loading.modes import IMPLIED_RGB
+from augreg.data.loading.transfer import THREAD_SAFE
+from augreg.engine.route import Route
 from augreg.io.images import MODES
 from augreg.pipeline import Pipeline
 
+NAMES = ("pipeline", "train", "views", "image_key", "label_key", "mode", "device")
 _MOST_VIEWS = 64
 
 
-def make_batcher(
+@dataclass(frozen=True)
+class Settings:
+    """What the stages need to know. An epoch keeps the settings that it began with."""
+
+    pipelines: Sequence[Pipeline]  # one for each view
+    listed: bool  # whether the images come as a list of views
+    image_key: str | None
+    label_key: str | None
+    mode: str | None
+    device: torch.device | None
+    decoder: Decoder | None  # set if JPEGs are decoded on the device
+    threads: int | None = None  # that read and pack a batch. None is torch's number
+
+    @property
+    def routes(self) -> list[Route]:
+        return [pipeline.route for pipeline in self.pipelines]
+
+
+def checked_settings(
     dataset: Any,
     pipeline: Pipeline | Sequence[Pipeline],
     train: bool,
@@ -28,14 +49,16 @@ def make_batcher(
     label_key: str | None,
     mode: str | None,
     device: str | torch.device | None,
-) -> Batcher:
-    pipelines, views = pipelines_of(pipeline), integer("views", views, 1, _MOST_VIEWS)
+) -> Settings:
+    given, views = pipelines_of(pipeline), integer("views", views, 1, _MOST_VIEWS)
     if views > 1 and not isinstance(pipeline, Pipeline):
         raise ValueError(
             "give a list of pipelines or views=, not both: the list has one pipeline for each view"
         )
-    active = (pipelines if flag("train", train) else [one.for_eval() for one in pipelines]) * views
+    active = (given if flag("train", train) else [one.for_eval() for one in given]) * views
     device = None if device is None else _device(device)
+    while isinstance(dataset, Subset):
+        dataset = dataset.dataset
     for one in active:
         _check_options(one, len(active), device)
         _check_classes(one, dataset)
@@ -43,12 +66,24 @@ def make_batcher(
         raise ValueError(
             "the views share their samples, so their pipelines must agree on clips= and targets="
         )
-    if device is not None and decodes_on_device(dataset):
-        load_decoder()
-    listed = views > 1 or not isinstance(pipeline, Pipeline)
-    return Batcher(
-        active, listed, image_key, label_key, None if mode is None else choice("mode", mode, MODES), device
+    for kind in {type(one) for one in given if type(one).__call__ is not Pipeline.__call__}:
+        warnings.warn(
+            f"ar.DataLoader runs a pipeline's steps, and never calls {kind.__name__}.__call__. Make what it adds "
+            "a step, such as an ar.PixelStep, or apply it to the batches",
+            stacklevel=1,
+        )
+    programs = [one.route.program for one in active]
+    if mode is not None:
+        mode = choice("mode", mode, MODES)
+    elif any(one.first(lambda traits: traits.normalizes and traits.channels == 3) for one in programs):
+        mode = IMPLIED_RGB
+    # External steps need the pixels on the host.
+    can_decode = (
+        device is not None and device.type in THREAD_SAFE and not any(one.external for one in programs)
     )
+    decoder = Decoder() if can_decode and getattr(dataset, "decode", None) == "device" else None
+    listed = views > 1 or not isinstance(pipeline, Pipeline)
+    return Settings(active, listed, image_key, label_key, mode, device, decoder)
 
 
 def pipelines_of(given: Any) -> list[Pipeline]:
@@ -60,34 +95,19 @@ def pipelines_of(given: Any) -> list[Pipeline]:
     return pipelines
 
 
-def take_batch_sampler(dataset: Any, seed: int, arguments: dict[str, Any]) -> Any:
-    """Takes the arguments that say how to batch out of `arguments`."""
-    given, sampler, shuffle = (arguments.pop(name, None) for name in ("batch_sampler", "sampler", "shuffle"))
-    batch_size, drop_last = arguments.pop("batch_size", 1), arguments.pop("drop_last", False)
-    if isinstance(given, KeyedBatches):
-        return given.batches
-    if given is not None:
-        if sampler is not None or shuffle or drop_last or batch_size not in (1, None):
-            raise ValueError("batch_sampler can't be combined with batch_size, shuffle, sampler or drop_last")
-        return given
-    if sampler is not None and shuffle:
-        raise ValueError("sampler can't be combined with shuffle: the sampler sets the order")
-    if sampler is None:
-        sampler = Shuffle(dataset, seed) if shuffle else SequentialSampler(dataset)
-    return BatchSampler(sampler, integer("batch_size", batch_size, 1), flag("drop_last", drop_last))
-
-
 def _device(name: str | torch.device) -> torch.device:
+    """A bare "cuda" stays bare, and no card is touched: the program may choose its card later."""
     try:
-        return torch.empty(0, device=name).device
+        device = torch.device(name)
+        if device != torch.device("cuda") or not torch.cuda.is_available():
+            torch.empty(0, device=device)
     except (RuntimeError, AssertionError) as error:
         raise ValueError(f"the device {str(name)!r} can't be used: {str(error).splitlines()[0]}") from None
+    return device
 
 
 def _check_classes(pipeline: Pipeline, dataset: Any) -> None:
     """The same names in another order would have the guard protect the wrong classes."""
-    while isinstance(dataset, Subset):
-        dataset = dataset.dataset
     theirs, ours = getattr(dataset, "classes", None), pipeline.classes
     if pipeline.guard and ours and isinstance(theirs, list | tuple):
         names = tuple(map(str, theirs))
@@ -102,5 +122,7 @@ def _check_options(pipeline: Pipeline, views: int, device: torch.device | None) 
     changer = pipeline.route.program.mixer or (pipeline.guard and pipeline.guard.relabel and "relabel=True")
     if views > 1 and changer:
         raise ValueError(f"the views of a sample share one target, and {changer} would give each its own")
-    if device is not None and pipeline.route.program.external:
-        raise ValueError("Albumentations runs on the CPU only, so leave device= out")
+    if device is not None and device.type != "cpu" and pipeline.route.backend == "cpu":
+        raise ValueError(
+            f"backend='cpu' runs on the CPU only, and device={str(device)!r} would augment there. Leave one of them out"
+        )

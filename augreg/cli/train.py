@@ -17,6 +17,11 @@ from augreg.cli import options
 @options.seed
 @options.steps
 @options.train_size
+@click.option(
+    "--all-images",
+    is_flag=True,
+    help="Train on the validation and test images too, for a final model. Nothing is left to test it on.",
+)
 @options.device
 @options.overwrite
 @options.skip_broken
@@ -30,7 +35,7 @@ def command(data: Path | None, config: Path | None, out: Path, **settings: Any) 
     \b
     Examples:
       augreg train --out run/
-      augreg train my-images/ --config study/best.yaml --out run/
+      augreg train my-images/ --config tuned/best.yaml --all-images --out final/
       augreg train my-photos/ --model timm:resnet18.a1_in1k --out run/
       torchrun --nproc-per-node 2 -m augreg train --out run/
     """

@@ -48,6 +48,15 @@ def colors(tmp_path):
     return tmp_path / "data"
 
 
+def test_a_final_model_trains_on_all_the_images(colors, tmp_path):
+    result = invoke(colors, "--out", tmp_path / "final", "--steps", 8, "--all-images")
+    metrics = json.loads((tmp_path / "final" / "metrics.json").read_text())
+    assert metrics["images"] == {"train": 12, "val": 0, "test": 0} and metrics["test_error"] is None
+    assert "held out" not in result.output and "Warning" not in result.output
+    assert load_checkpoint(tmp_path / "final" / "checkpoint.pt").classes == ["green", "red"]
+    assert "Leave one out" in invoke(colors, "--out", tmp_path, "--all-images", "--train-size", 4).output
+
+
 def test_the_checkpoint_has_the_reported_error(tmp_path):
     result = invoke("--out", tmp_path, "--steps", 40, "--train-size", 300)
     metrics = json.loads((tmp_path / "metrics.json").read_text())

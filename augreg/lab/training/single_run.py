@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from torch import nn
 
 from augreg.io import config
@@ -19,7 +21,7 @@ from augreg.lab.training.experiment import Record
 from augreg.lab.training.inputs import open_splits
 from augreg.lab.training.run_config import RunConfig
 from augreg.lab.training.sizing import input_shape, prepare
-from augreg.lab.training.splits import Splits
+from augreg.lab.training.splits import Selection, Splits, joined
 from augreg.lab.training.trainer import Run
 
 FILES = ("metrics.json", "checkpoint.pt", "curves.png", "config.yaml")
@@ -35,12 +37,15 @@ def run_training(
     seed: int | None,
     steps: int | None,
     train_size: int | None,
+    all_images: bool = False,
     device: str,
     overwrite: bool,
     skip_broken: bool,
     say: Callable[[str], None],
 ) -> Record | None:
     """The contents of metrics.json. Under torchrun only the first process writes, and the others get None."""
+    if all_images and train_size:
+        raise ValueError("--all-images trains on every image, and --train-size on fewer. Leave one out")
     with ExitStack() as stack:
         place = stack.enter_context(devices.process_group(device))
         choice = ModelChoice(model, finetune, place)
@@ -53,6 +58,8 @@ def run_training(
             outputs.refuse_existing(out, FILES)
         opened = open_splits(data, train_size, skip_broken)
         splits, (settings,) = prepare(opened.splits, [settings])
+        if all_images:
+            splits = _merged(splits, settings)
         look = defaults.Appearance.of(splits, settings)
         settings = settings.with_pipeline(seed=seed).with_length(steps, len(splits.train))
         settings = settings.with_training(learning_rate=choice.rates(settings, look.energy)[0])
@@ -62,10 +69,12 @@ def run_training(
         size = experiment.weight_bytes(experiment.try_model(settings, splits))
         if leads:
             prepare_folder(out, size)
-            opened.warn_of_untested_classes()
+            if not all_images:
+                opened.warn_of_untested_classes()
             plan = f"Training {settings.model.describe()}: {splits.describe()}."
             say("\n".join([opened.description, *splits.notes, plan]))
-        trial = experiment.on_splits(settings, splits, seed, place, look.test_noise, progress=leads)
+        noise = None if all_images else look.test_noise
+        trial = experiment.on_splits(settings, splits, seed, place, noise, progress=leads)
         run = trial.fit(seed, place, progress=True)
         if not leads:
             return None
@@ -76,11 +85,23 @@ def run_training(
             "test_error": None,
         }
         metrics |= trial.training_record(run, place)
-        if not run.diverged:
+        if not run.diverged and not all_images:
             metrics |= trial.test_record(run.model, place, look.test_noise)
         metrics = {key: value for key, value in metrics.items() if key not in experiment.PER_IMAGE}
         _save(run, experiment.whole_model(settings, run.model), metrics, settings, splits, out)
         return metrics
+
+
+def _merged(splits: Splits, settings: RunConfig) -> Splits:
+    """Every image as a training image."""
+    if settings.training.patience:
+        raise ValueError(
+            "early stopping needs validation images, and --all-images leaves none. Remove the config's patience"
+        )
+    notes = tuple(note for note in splits.notes if not note.startswith("There is no test split"))
+    everything = joined(list(splits.present().values()))
+    nothing = Selection(everything, np.arange(0), everything.labels[:0])
+    return replace(splits, train=everything, val=None, test=nothing, notes=notes)
 
 
 def _save(

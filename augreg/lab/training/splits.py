@@ -49,7 +49,7 @@ class Splits:
 
     def present(self) -> dict[str, Split]:
         named = {"train": self.train, "val": self.val, "test": self.test}
-        return {name: split for name, split in named.items() if split is not None}
+        return {name: split for name, split in named.items() if split is not None and len(split)}
 
     def with_each(self, change: Callable[[Split], Split]) -> Splits:
         val = None if self.val is None else change(self.val)

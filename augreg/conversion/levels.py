@@ -15,7 +15,7 @@ Pair = tuple[float, float]
 
 def pair(ends: Sequence[float], unit: float = 1, offset: float = 0) -> Pair:
     """In augreg's units, and rounded so that a printed pipeline is short."""
-    low, high = (float(f"{end / unit + offset:.6g}") for end in sorted(ends))
+    low, high = sorted(float(f"{end / unit + offset:.6g}") for end in ends)
     return low, high
 
 

@@ -31,6 +31,8 @@ _XYZ = np.array(
 )
 _XYZ /= _XYZ.sum(1, keepdims=True)  # so that white is (1, 1, 1)
 TO_XYZ, FROM_XYZ = (tuple(map(tuple, matrix.tolist())) for matrix in (_XYZ, np.linalg.inv(_XYZ)))
+# OpenCV finds L with integers. That leaves gaps among the dark levels, which change what a cell's histogram clips.
+LINEAR_STEPS, Y_WEIGHTS, L_SCALE = 2040, (871 / 4096, 2929 / 4096, 296 / 4096), 296 / 255
 
 
 def _mixed(images: Tensor, matrix: Sequence[Sequence[float]]) -> Tensor:
@@ -38,9 +40,12 @@ def _mixed(images: Tensor, matrix: Sequence[Sequence[float]]) -> Tensor:
     return torch.cat([a * row[0] + b * row[1] + c * row[2] for row in matrix], 2)
 
 
-def _to_roots(images: Tensor) -> Tensor:
-    """The cube roots of X, Y and Z. Lab's L rises with the second, and a and b are their differences."""
-    xyz = _mixed(torch.where(images > SRGB_KNEE, polynomial(images, DECODE), images / SRGB_SLOPE), TO_XYZ)
+def _decoded(images: Tensor) -> Tensor:
+    return torch.where(images > SRGB_KNEE, polynomial(images, DECODE), images / SRGB_SLOPE)
+
+
+def _root(xyz: Tensor) -> Tensor:
+    """Lab's L rises with the cube root of Y, and a and b are its differences from those of X and Z."""
     return torch.where(xyz > LAB_KNEE, polynomial(xyz.sqrt(), CUBE_ROOT_OF_ROOT), xyz * LAB_SLOPE + LAB_BLACK)
 
 
@@ -65,8 +70,10 @@ def clahe(images: Tensor, clip_limit: Tensor, rows: int, columns: int) -> Tensor
     images = images.nan_to_num().clamp(0, 1)
     if images.shape[2] == 1:
         return _equalized_cells(_levels(images), clip_limit, rows, columns)
-    roots = _to_roots(images)
-    light = _equalized_cells(_levels(roots[:, :, 1:2] * 1.16 - 0.16), clip_limit, rows, columns)
+    linear = _decoded(images)
+    steps = (_mixed((linear * LINEAR_STEPS + 0.5).floor(), [Y_WEIGHTS]) + 0.5).floor()
+    light = _equalized_cells(_levels(_root(steps / LINEAR_STEPS) * L_SCALE - 0.16), clip_limit, rows, columns)
+    roots = _root(_mixed(linear, TO_XYZ))
     return _from_roots(roots + ((light + 0.16) / 1.16 - roots[:, :, 1:2]))
 
 

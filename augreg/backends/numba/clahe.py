@@ -34,12 +34,15 @@ from augreg.ops.histograms import (
     DECODE,
     ENCODE_OF_ROOT,
     FROM_XYZ,
+    L_SCALE,
     LAB_BLACK,
     LAB_KNEE,
     LAB_SLOPE,
+    LINEAR_STEPS,
     SRGB_KNEE,
     SRGB_SLOPE,
     TO_XYZ,
+    Y_WEIGHTS,
 )
 
 _ROOT_KNEE = LAB_KNEE ** (1 / 3)
@@ -52,8 +55,17 @@ def _decoded(image: Any, at: int) -> Any:
 
 
 @inlined
-def _root(row: Any, red: Any, green: Any, blue: Any) -> Any:
-    x = red * row[0] + green * row[1] + blue * row[2]
+def _in_steps(image: Any, at: int) -> Any:
+    return floor(_decoded(image, at) * LINEAR_STEPS + 0.5)
+
+
+@inlined
+def _mixed(row: Any, red: Any, green: Any, blue: Any) -> Any:
+    return red * row[0] + green * row[1] + blue * row[2]
+
+
+@inlined
+def _root(x: Any) -> Any:
     return where(x > LAB_KNEE, polynomial(sqrt(x), CUBE_ROOT_OF_ROOT), x * LAB_SLOPE + LAB_BLACK)
 
 
@@ -106,12 +118,14 @@ def clahe(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: 
     if tile.top == 0:
         for y in range(height):
             line = levels + y * stride
+            for x in range(0, width if tile.channels == 3 else 0, LANES):
+                red, green = _in_steps(image, y * width + x), _in_steps(image, apart + y * width + x)
+                blue = _in_steps(image, 2 * apart + y * width + x)
+                store(light, x, floor(_mixed(Y_WEIGHTS, red, green, blue) + 0.5))
             for x in range(0, width, LANES):
-                at = y * width + x
-                value = load(image, at)
+                value = load(image, y * width + x)
                 if tile.channels == 3:
-                    red, green = _decoded(image, at), _decoded(image, apart + at)
-                    value = _root(TO_XYZ[1], red, green, _decoded(image, 2 * apart + at)) * 1.16 - 0.16
+                    value = _root(load(light, x) * (1 / LINEAR_STEPS)) * L_SCALE - 0.16
                 store(line, x, to_int(clamp(value, 0, 1) * 255 + 0.5))
             for x in range(width, columns * wide):
                 line[x] = line[mirror(x, width)]
@@ -166,10 +180,10 @@ def _with_lightness(image: Any, apart: int, light: Any, tile: Tile) -> None:
     for at in range(0, count, LANES):
         red, green, blue = load(values, at), load(values, stride + at), load(values, 2 * stride + at)
         root = (load(light, at) + 0.16) * (1 / 1.16)
-        change = root - _root(TO_XYZ[1], red, green, blue)
-        store(values, at, _root(TO_XYZ[0], red, green, blue) + change)
+        change = root - _root(_mixed(TO_XYZ[1], red, green, blue))
+        store(values, at, _root(_mixed(TO_XYZ[0], red, green, blue)) + change)
         store(values, stride + at, root)
-        store(values, 2 * stride + at, _root(TO_XYZ[2], red, green, blue) + change)
+        store(values, 2 * stride + at, _root(_mixed(TO_XYZ[2], red, green, blue)) + change)
     for at in range(0, count, LANES):
         x, y, z = (
             _cube(load(values, at)),
@@ -177,8 +191,7 @@ def _with_lightness(image: Any, apart: int, light: Any, tile: Tile) -> None:
             _cube(load(values, 2 * stride + at)),
         )
         for channel in range(3):
-            row = FROM_XYZ[channel]
-            store(values, channel * stride + at, clamp(x * row[0] + y * row[1] + z * row[2], 0, 1))
+            store(values, channel * stride + at, clamp(_mixed(FROM_XYZ[channel], x, y, z), 0, 1))
     for channel in range(3):
         for at in range(0, count, LANES):
             prefetch_output(tile, channel, at, image)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from augreg.backends.numba.memory import load, store
+from augreg.backends.numba.memory import load, load_wide, store
 from augreg.backends.numba.records import Layout, Parameters, Tile, array, numbers, prefetch_output, whole
 from augreg.backends.numba.spans import view
-from augreg.backends.numba.vector import LANES, absolute, clamp, multiply_add, where, zeros
+from augreg.backends.numba.vector import LANES, WIDE, absolute, clamp, multiply_add, where, zeros
 from augreg.core.jit import inlined, routine
 
 
@@ -61,8 +61,20 @@ def _pad(lines: Any, count: int, stride: int, reach: int, width: int) -> None:
 
 @inlined
 def _weighted_sums(values: Any, offsets: Any, weights: Any, taps: int, out: Any, count: int) -> None:
-    """out[x] = Σ weights[k] · values[offsets[k] + x], two vectors at a time, since one sum waits on itself."""
-    for x in range(0, count, 2 * LANES):
+    """out[x] = Σ weights[k] · values[offsets[k] + x], several vectors at a time, since one sum waits on itself."""
+    end = (count + 2 * LANES - 1) & -WIDE
+    if taps == 3:  # the commonest filter is so short that a loop over it would cost as much as its work
+        first, second, third = values + offsets[0], values + offsets[1], values + offsets[2]
+        a, b, c = weights[0], weights[1], weights[2]
+        for x in range(0, count, LANES):
+            store(out, x, multiply_add(load(third, x), c, multiply_add(load(second, x), b, load(first, x) * a)))
+        return
+    for x in range(0, end, WIDE):
+        sums = zeros(WIDE)
+        for k in range(taps):
+            sums = multiply_add(load_wide(values, offsets[k] + x), weights[k], sums)
+        store(out, x, sums)
+    for x in range(end, count, 2 * LANES):
         left = right = zeros(LANES)
         for k in range(taps):
             left = multiply_add(load(values, offsets[k] + x), weights[k], left)

@@ -12,7 +12,7 @@ from augreg.conversion.rules import NoNativeForm, rule
 from augreg.steps.base import Step
 
 _HUE_STEPS = 180  # in a turn, in OpenCV's 8-bit HSV
-_HSV_LOSS = 0.4  # levels, on average, on the way back from that
+_HSV_LOSS = 0.3  # levels, on average, on the way back from that
 
 
 @rule("A.RandomBrightnessContrast", becomes="BrightnessContrast")
@@ -32,17 +32,12 @@ def brightness_contrast(t: Any, at: Context) -> Step:
     )
 
 
-def _shifts(ends: tuple[float, float]) -> levels.Pair:
-    """OpenCV rounds a positive shift, and albumentations truncates the result of a negative one."""
-    low, high = (end - 0.5 if end < 0 else end for end in ends)
-    return levels.pair((low, high) if low < high else [math.floor(low + 0.5)] * 2, 255)
-
-
 @rule("A.HueSaturationValue", becomes="HSVJitter")
 def hue_saturation_value(t: Any, at: Context) -> Step:
     """The hue is out of 180, and the saturation and value are out of 255."""
     hue = levels.pair(levels.whole(t.hue_shift_limit), _HUE_STEPS)
-    return ar.HSVJitter(hue, _shifts(t.sat_shift_limit), _shifts(t.val_shift_limit), darken=_HSV_LOSS)
+    shifts = (levels.pair(levels.whole(ends, math.trunc), 255) for ends in (t.sat_shift_limit, t.val_shift_limit))
+    return ar.HSVJitter(hue, *shifts, darken=_HSV_LOSS)
 
 
 @rule("A.ColorJitter", becomes="ColorJitter")
@@ -80,9 +75,9 @@ def clahe(t: Any, at: Context) -> Step:
 @rule("A.Equalize", becomes="Equalize")
 def equalize(t: Any, at: Context) -> Step:
     """The default is `method="opencv"`."""
-    if t.mask is not None or (t.mode == "pil" and not t.by_channels):
-        raise NoNativeForm("it has a mask" if t.mask is not None else "it uses Pillow's rule on the luma")
-    return ar.Equalize(method="pillow" if t.mode == "pil" else "opencv" if t.by_channels else "luma")
+    if t.mask is not None or t.mode != "cv":
+        raise NoNativeForm("it has a mask" if t.mask is not None else "its mode 'pil' is not Pillow's rule")
+    return ar.Equalize(method="opencv" if t.by_channels else "luma")
 
 
 @rule("A.AutoContrast", becomes="Equalize")

@@ -28,7 +28,9 @@ class Collage(NamedTuple):
 
     def take(self, rows: slice | Ints) -> Collage:
         relabels = None if self.relabels is None else self.relabels[rows]
-        return Collage(self.offsets[rows], self.points[rows], self.on[rows], self.sizes[rows], self.canvas, relabels)
+        return Collage(
+            self.offsets[rows], self.points[rows], self.on[rows], self.sizes[rows], self.canvas, relabels
+        )
 
     @property
     def sources(self) -> Ints:

@@ -50,7 +50,9 @@ class ZoomOut(Step):
 
     def act(self, request: Request) -> list[Action]:
         sizes = np.floor(request.size * request.rng.uniform(*self.scale)[:, None])
-        return _window(request, "zoom out to", -np.floor((sizes - request.size) * request.rng.block(2).T), sizes)
+        return _window(
+            request, "zoom out to", -np.floor((sizes - request.size) * request.rng.block(2).T), sizes
+        )
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,9 @@ class IoUCrop(Step):
     overlaps: tuple[float, ...] = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
     trials: int = 40
     p: float = 1.0
-    traits = Traits(actions=(Move,), needs_regions=(CORNER,), drops_by_center=True, stays_inside=True, copies=True)
+    traits = Traits(
+        actions=(Move,), needs_regions=(CORNER,), drops_by_center=True, stays_inside=True, copies=True
+    )
 
     def checked(self) -> dict[str, Any]:
         if not (overlaps := arguments.several("overlaps", self.overlaps, 0, 100)):
@@ -98,7 +102,9 @@ class IoUCrop(Step):
             boxes, rows = request.samples.regions.boxes((CORNER,))
             own = request.select(np.arange(len(request.samples.keys)))
             spans = np.stack([rows.searchsorted(own), rows.searchsorted(own, "right")], axis=1)
-            overlaps = np.array(self.overlaps, float)[request.rng.block(_ROUNDS, 0, len(self.overlaps)).astype(int)]
+            overlaps = np.array(self.overlaps, float)[
+                request.rng.block(_ROUNDS, 0, len(self.overlaps)).astype(int)
+            ]
             draws = request.rng.block(_ROUNDS * self.trials * 4).reshape(_ROUNDS, self.trials, 4, -1)
             _search(draws, overlaps, boxes, spans, np.array([*self.scale, *self.ratio], float), windows)
         return _window(request, "crop", windows[:, :2], windows[:, 2:])
@@ -129,7 +135,10 @@ def _search(draws: Any, overlaps: Any, boxes: Any, spans: Any, ranges: Any, wind
             height = np.floor(full_height * (least + (most - least) * drawn[0]))
             width = np.floor(full_width * (least + (most - least) * drawn[1]))
             top, left = np.floor((full_height - height) * drawn[2]), np.floor((full_width - width) * drawn[3])
-            if ranges[2] <= width / height <= ranges[3] and _best_overlap(own, left, top, width, height) >= wanted:
+            if (
+                ranges[2] <= width / height <= ranges[3]
+                and _best_overlap(own, left, top, width, height) >= wanted
+            ):
                 windows[n, 0], windows[n, 1], windows[n, 2], windows[n, 3] = top, left, height, width
                 break
 
@@ -162,5 +171,7 @@ class CropOfRandomSize(Step):
 
     def act(self, request: Request) -> list[Action]:
         rng = request.rng
-        sizes = np.stack([rng.integers(*(np.minimum(end, side) for end in self.sides)) for side in request.size.T], 1)
+        sizes = np.stack(
+            [rng.integers(*(np.minimum(end, side) for end in self.sides)) for side in request.size.T], 1
+        )
         return _window(request, "crop", np.floor((request.size - sizes + 1) * rng.block(2).T), sizes)

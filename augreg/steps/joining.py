@@ -59,7 +59,9 @@ class Mosaic(Step):
 
         points = np.stack([x - canvas[1] / 2, y - canvas[0] / 2], axis=1)
         scales, centers = (own[:, 0] for own in fitted(request.size[:, None], points, canvas))
-        boxed = (np.rint(scales * request.size[:, ::-1]) - canvas[::-1]) % 2 / -2  # as Letterbox centers an image
+        boxed = (
+            (np.rint(scales * request.size[:, ::-1]) - canvas[::-1]) % 2 / -2
+        )  # as Letterbox centers an image
         (across, down), (left, top) = scales.T, np.where(on[:, None], centers, boxed).T
         return [
             Collage(partners - positions[:, None], points, on, request.size, canvas),

@@ -49,7 +49,9 @@ class Parts(NamedTuple):
                 shown = np.flatnonzero(stage.shown)
                 parts, links = parts._linked(shown // PIECES, stage.sources.ravel()[shown])
                 pieces = shown[links]
-                parts = parts._replace(relabels=None if stage.relabels is None else stage.relabels[parts.owners])
+                parts = parts._replace(
+                    relabels=None if stage.relabels is None else stage.relabels[parts.owners]
+                )
             else:
                 parts = parts._with_partners(stage)
             collage = stage if isinstance(stage, Collage) else None
@@ -73,7 +75,9 @@ class Parts(NamedTuple):
         pasted: Bools = wanted[links] % 2 == 1
         kept = np.ones(len(parts.objects), bool)
         kept[pasted[parts.object_parts]] = np.concatenate([kept[:0], *stage.chosen[has_partner]])
-        cover = Cover(stage.masks, np.where(pasted | ~has_partner[parts.owners], -1, parts.owners), len(parts.warps))
+        cover = Cover(
+            stage.masks, np.where(pasted | ~has_partner[parts.owners], -1, parts.owners), len(parts.warps)
+        )
         return parts._replace(
             objects=parts.objects[kept], object_parts=parts.object_parts[kept], covers=(*parts.covers, cover)
         )

@@ -67,7 +67,9 @@ def _weighted_sums(values: Any, offsets: Any, weights: Any, taps: int, out: Any,
         first, second, third = values + offsets[0], values + offsets[1], values + offsets[2]
         a, b, c = weights[0], weights[1], weights[2]
         for x in range(0, count, LANES):
-            store(out, x, multiply_add(load(third, x), c, multiply_add(load(second, x), b, load(first, x) * a)))
+            store(
+                out, x, multiply_add(load(third, x), c, multiply_add(load(second, x), b, load(first, x) * a))
+            )
         return
     for x in range(0, end, WIDE):
         sums = zeros(WIDE)

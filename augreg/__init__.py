@@ -29,7 +29,7 @@ _STEPS = """
     Flip Gamma GaussianNoise GeometricStep Grayscale Group Invert LabelNoise LabelSmoothing Letterbox Mask MixUp
     MotionBlur Normalize OneOf Orient PixelStep PoissonNoise Posterize RandAugment RandomCrop RandomResize
     RandomResizedCrop Resize Rotate Rotate90 SaltAndPepper Scale Shear Shift Solarize SpeckleNoise Tilt
-    TrivialAugment
+    TrivialAugment CopyPaste IoUCrop Mosaic ZoomOut
     BoxBlur BrightnessContrast CLAHE ChannelDropout ChannelMix ChannelShuffle Channels Defocus Downscale Emboss
     Fog GridHoles HSVJitter Holes ISONoise JPEG MedianBlur RGBShift Rain Shadow Sharpen Snow SunFlare ToneCurve
     UniformNoise UnsharpMask

@@ -13,7 +13,7 @@ from augreg import _old_pickles, backends
 from augreg.core import private
 from augreg.core.checks import choice
 from augreg.core.keys import Counter, SampleKeys
-from augreg.engine import pickling
+from augreg.engine import next_call, pickling
 from augreg.engine.route import Route
 from augreg.engine.spec import PipelineSpec, read_spec
 from augreg.guard import Guard
@@ -23,6 +23,7 @@ from augreg.ops.batch import Batch
 from augreg.ops.plan import Plan
 from augreg.steps.base import Step
 from augreg.steps.choices import eval_forms
+from augreg.steps.crops import RandomCrop, RandomResizedCrop
 from augreg.targets.labels import Labels
 from augreg.targets.target import Target
 
@@ -121,9 +122,9 @@ class Pipeline:
         read = route.read_targets(labels, batch.sizes, batch.single, batch.frames, keys and keys.ids)
         plan = route.plan(batch.sizes, read.classes, keys, regions=read.regions)
         if not isinstance(route.target, Labels):
-            plan.drawn.to_source = functools.partial(
-                route.target.to_source, single=batch.single, frames=batch.frames
-            )
+            back = functools.partial(route.target.to_source, single=batch.single, frames=batch.frames)
+            is_fixed = keys is not None or eval_forms(self.steps) == self.steps
+            plan.drawn.to_source = back if is_fixed else next_call.warning_if_unused(back, route, plan, read)
         return plan
 
     def _taken_apart(self, sample: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -137,7 +138,15 @@ class Pipeline:
     def for_eval(self) -> Pipeline:
         """The evaluation pipeline: only the preprocessing, with no guard and no label steps. Targets follow it."""
         steps = eval_forms(self.steps) if self.spec.eval_steps is None else self.spec.eval_steps
-        return self.changed(steps=steps, guard=None, eval_steps=None)
+        result = self.changed(steps=steps, guard=None, eval_steps=None)
+        if self.spec.eval_steps is None:
+            crops = (
+                slot
+                for slot in self.route.program.slots
+                if isinstance(slot.step, RandomCrop | RandomResizedCrop)
+            )
+            result.route.program.derived_crop = next((slot.name for slot in crops), None)
+        return result
 
     @property
     def collate(self) -> Callable[[Sequence[Any]], Any]:

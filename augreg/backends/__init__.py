@@ -14,6 +14,7 @@ from augreg.ops import color
 from augreg.ops.batch import Batch, Stack
 from augreg.ops.blending import fork
 from augreg.ops.channels import set_channel_count
+from augreg.ops.joins import Collage, Paste
 from augreg.ops.plan import Plan
 from augreg.ops.stages import Effect, Stage, Warp
 
@@ -99,6 +100,10 @@ def _in_parts(backend: Backend, stages: Sequence[Stage], count: int, channels: i
         from augreg.backends.blending import Blended
 
         return Blended(stages, operations.index(fork), lambda part: _in_parts(backend, part, count, channels))
+    if any(isinstance(stage, Collage | Paste) for stage in stages):
+        from augreg.backends.joining import Joining
+
+        return Joining(backend, stages)
     return backend.lower(stages, count, channels)
 
 

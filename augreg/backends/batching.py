@@ -43,6 +43,10 @@ def render_each(lowered: Lowered, batch: Batch, rows: slice, sizes: Sizes, outpu
     """A (frames, C, H, W) tensor for each sample. `sizes` are theirs."""
     if all_equal(sizes):
         return list(lowered.run(batch, rows, output).split(batch.frames))
+    if joined := getattr(
+        lowered, "joined", None
+    ):  # it brings in the partners, so that each sample can run alone
+        (lowered, batch), rows = joined(batch, rows), slice(0, len(sizes))
     samples = batch.samples()
 
     def render(n: int, into: Tensor | None = None) -> Tensor:

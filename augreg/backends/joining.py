@@ -14,12 +14,13 @@ from torch import Tensor
 
 from augreg import backends
 from augreg.backends import Backend, Lowered, Output, batching, sampling
-from augreg.backends.pieces import Pieces, unmoved
+from augreg.backends.numba import mosaic
+from augreg.backends.pieces import Pieces
 from augreg.backends.plain import upload
 from augreg.core.rng import Floats, Ints
 from augreg.ops.batch import Batch, of_stacks, to_tensor
 from augreg.ops.joins import PIECES, Collage, Paste
-from augreg.ops.stages import Sizes, Stage, Warp, all_equal
+from augreg.ops.stages import Sizes, Stage, Warp, all_equal, unmoved
 
 
 class Joining:
@@ -40,11 +41,7 @@ class Joining:
         if isinstance(join, Paste):
             images = backends.lower(backend, before, count, batch).run(batch, slice(0, count), Output())
             paste(images.unflatten(0, (count, batch.frames)), join)
-            assert isinstance(before[0], Warp)
-            after, batch = (
-                [unmoved(before[0], join.sizes), *after],
-                Batch([images], join.sizes, frames=batch.frames),
-            )
+            after, batch = [unmoved(join.sizes), *after], Batch([images], join.sizes, frames=batch.frames)
             return backends.lower(backend, after, count, batch), batch
 
         assert isinstance(join, Collage)
@@ -54,12 +51,11 @@ class Joining:
             batch = Batch(images, join.sizes, frames=batch.frames)
         chain = _first_chain(after)
         pieces = Pieces.of(join, chain)
-        after = [unmoved(chain[0], pieces.sizes), *after[len(chain) :]]
-        if backend is backends.load("cpu") and not any(isinstance(stage, Collage | Paste) for stage in after):
-            from augreg.backends.numba import mosaic
-
-            return mosaic.lower(pieces, pieces.sampled(folded), after, batch)
-        batch = _pictures(backend, pieces, pieces.sampled(folded), batch)
+        after = [unmoved(pieces.sizes), *after[len(chain) :]]
+        if backend is backends.load("cpu"):
+            backend, batch = mosaic.starting_with(pieces, pieces.sampled(folded), batch)
+        else:
+            batch = _pictures(backend, pieces, pieces.sampled(folded), batch)
         return backends.lower(backend, after, count, batch), batch
 
 

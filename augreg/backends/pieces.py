@@ -12,7 +12,7 @@ import numpy as np
 
 from augreg.core.rng import Ints
 from augreg.ops.joins import PIECES, Collage
-from augreg.ops.stages import CONSTANT, FILLING, SHARP, Bools, Sizes, Warp, all_equal
+from augreg.ops.stages import CONSTANT, FILLING, SHARP, Bools, Sizes, Warp, all_equal, unmoved
 
 _TIE = 2.0**-26  # as in the nearest rule
 _WORTH_A_CALL = 2**15  # pixels in a picture; below this, a call for each piece costs more than it saves
@@ -60,7 +60,7 @@ class Pieces(NamedTuple):
         """These rows of a chain that ends in the pictures, so that it ends in their boxes. None is empty."""
         boxes, warps = self.boxes[rows], [warp.take(rows) for warp in warps]
         whole, sizes = warps[-1].sizes, (boxes[:, 2:] - boxes[:, :2]).clip(min=1)[:, ::-1]
-        crop = unmoved(warps[-1], whole)._replace(sizes=np.ascontiguousarray(sizes), joined=True)
+        crop = unmoved(whole)._replace(sizes=np.ascontiguousarray(sizes), fill=warps[0].fill, joined=True)
         crop.matrices[:, :2, 2] = (whole - sizes)[:, ::-1] / 2 - boxes[:, :2]
         return [*warps, crop]
 
@@ -85,13 +85,6 @@ def placed(warp: Warp, collage: Collage, pieces: Ints) -> Warp:
         borders=np.full(len(pieces), SHARP, np.uint8),
         mask_fill=None,
     )
-
-
-def unmoved(like: Warp, sizes: Sizes) -> Warp:
-    """A warp that copies images of `sizes`."""
-    matrices, borders = np.tile(np.eye(3), (len(sizes), 1, 1)), np.full(len(sizes), CONSTANT, np.uint8)
-    interpolation = like.interpolation if like.is_plain else "bilinear"
-    return Warp(matrices, np.empty((len(sizes), 0, 5)), sizes, sizes, borders, like.fill, interpolation)
 
 
 def _boxes(warps: Sequence[Warp]) -> tuple[Ints, Bools]:

@@ -30,6 +30,7 @@ from augreg.planning.slots import Slot
 from augreg.steps.wrapped import Wrapped
 from augreg.targets.base import Read
 from augreg.targets.entries import follower
+from augreg.targets.labels import Labels
 from augreg.targets.relay import Relay
 from augreg.targets.undeclared import may_hold_images, warn_if_undeclared
 from augreg.targets.values import BadSample
@@ -74,7 +75,9 @@ class Route:
         )
         self.declared, self._declaration = spec.targets is not None, spec.targets
         # If so, no plan can be drawn before its batch's targets are read.
-        self.reads_targets = self.declared and bool(self.program.reads_classes or self.program.needs_regions)
+        self.reads_targets = self.declared and bool(
+            self.program.reads_classes or self.program.needs_regions or self.program.object_paster
+        )
         self.backend, self.clips, self.counter = backend, spec.clips, counter
         self._output = backends.Output(DTYPES[spec.dtype], spec.channels_last)
         # Only our own draws are made early. A user's `draw` is called with each batch as it comes.
@@ -116,7 +119,7 @@ class Route:
         if isinstance(images, Batch) and not len(sizes):
             plan = self._plan_for_shape(images, read)
         elif plan is None:
-            plan = self._cached_or_drawn(sizes, read, keys, expected)
+            plan = self._with_pastes(self._cached_or_drawn(sizes, read, keys, expected), read)
         batch, to_run = (images, plan) if isinstance(images, Batch) else images.read(plan)
         program.check(batch)
         return Prepared(batch, plan if to_run is None else to_run, plan, read.values)
@@ -212,6 +215,12 @@ class Route:
                 return expected.cache.plan(self.program, view, expected.batches, sizes, read.classes)
         return self.program.plan(self._samples(sizes, read, keys))
 
+    def _with_pastes(self, plan: Plan, read: Read) -> Plan:
+        """CopyPaste's masks come from the objects, so they are filled in last."""
+        if self.program.object_paster and not isinstance(self.target, Labels):
+            plan.drawn.stages = self.target.with_pastes(read.values, plan.drawn.stages)
+        return plan
+
     def _plan_for_shape(self, empty: Batch, read: Read) -> Plan:
         """An empty slice of a plan for one image, which knows the size that a full batch would have."""
         zero = np.zeros(1, np.int64)
@@ -243,7 +252,7 @@ class Route:
         targets, followed = read.values, 0  # the number of stages that the targets have been through
         known: list[Sizes] = []
         while True:
-            plan = self.program.plan(samples, known)
+            plan = self._with_pastes(self.program.plan(samples, known), read)
             cuts = [at + 1 for at, stage in enumerate(plan.stages) if isinstance(stage, External)]
             *before, last = plan.stages[[0, *cuts][len(known)] :]
             ahead = plan.with_stages(plan.stages[followed:]) if followed else plan

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from augreg.core.rng import Floats, Ints, Keys
+from augreg.ops.joins import PIECES, Collage, picked
 from augreg.ops.stages import Matrices, Sizes, Stage, Warp, passes
 
 
@@ -26,12 +27,39 @@ class Classes(NamedTuple):
         own = slice(*self.rows.searchsorted([rows.start, rows.stop]))
         return Classes(self.indexes[own], self.rows[own] - rows.start)
 
+    def in_pictures(self, collage: Collage) -> Classes:
+        """The classes of all the samples that each mosaic shows."""
+        pieces = np.flatnonzero(collage.shown)
+        rows = np.arange(len(self.indexes)) if self.rows is None else self.rows
+        items, places = picked(rows, collage.sources.ravel()[pieces])
+        return Classes(self.indexes[items], pieces[places] // PIECES)
+
+
+# What a point of a region is. A box has its four corners in a row, and a PIXEL is the center of one of a mask's.
+CORNER, KEYPOINT, PIXEL = range(3)
+
 
 class Regions(NamedTuple):
-    """The points that a step such as CropAround must frame, where pixel i covers [i, i + 1]."""
+    """Where the samples' targets lie, for steps such as CropAround. Pixel i covers [i, i + 1]."""
 
     points: Floats  # (P, 2): x, y
     rows: Ints  # the sample of each
+    kinds: Ints
+
+    @classmethod
+    def of(cls, points: Floats, rows: Ints, kind: int) -> Regions:
+        return cls(points, rows, np.full(len(rows), kind))
+
+    def boxes(self, kinds: Sequence[int]) -> tuple[Floats, Ints]:
+        """The extent of each box or point of these kinds, as (M, 4) x1, y1, x2, y2, and its sample, ascending."""
+        wanted = np.isin(self.kinds, kinds)
+        corners, single = wanted & (self.kinds == CORNER), wanted & (self.kinds != CORNER)
+        quads = self.points[corners].reshape(-1, 4, 2)
+        boxes = np.concatenate([np.hstack([quads.min(1), quads.max(1)]), np.tile(self.points[single], 2)])
+        rows = np.concatenate([self.rows[corners][::4], self.rows[single]])
+        seen = np.flatnonzero(np.isfinite(boxes).all(1))  # the others are behind the camera
+        order = seen[rows[seen].argsort(kind="stable")]
+        return boxes[order], rows[order]
 
 
 class Samples(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from augreg.core.rng import Floats, Ints
+from augreg.ops.joins import Collage, Paste
 from augreg.ops.operation import Operation
 
 Sizes = NDArray[np.int64]  # (N, 2): height, width
@@ -52,6 +53,7 @@ class Warp(NamedTuple):
     mask_fill: int | None = None  # None leaves it to the target
     lattices: Lattices | None = None
     joined: bool = False
+    by_center: Bools | None = None  # the samples that keep only the objects whose centers are on the canvas
 
     def take(self, rows: slice | Ints) -> Warp:
         return Warp(
@@ -68,6 +70,7 @@ class Warp(NamedTuple):
             self.mask_fill,
             None if self.lattices is None else self.lattices[rows],
             self.joined,
+            None if self.by_center is None else self.by_center[rows],
         )
 
     @property
@@ -137,7 +140,8 @@ class External(NamedTuple):
         return External(self.on[rows], self.seeds[rows], self.guarded[rows])
 
 
-Stage = Warp | Effect | Mix | External
+Join = Mix | Collage | Paste  # the stages that bring in other samples
+Stage = Warp | Effect | Join | External
 
 
 class Pass(NamedTuple):
@@ -149,10 +153,13 @@ class Pass(NamedTuple):
 
 def passes(
     stages: Sequence[Stage], fusable: Callable[[Operation], bool] = lambda operation: True
-) -> Iterator[Pass | Effect | Mix | External]:
+) -> Iterator[Pass | Effect | Join | External]:
     """The stages, with each run of `fusable` point operations joined to the warp before it."""
     current: Pass | None = None
-    for stage in stages:
+    for at, stage in enumerate(stages):
+        if isinstance(stage, Collage):  # it is part of the next warp, and so is a first warp just before it
+            current = None if at == 1 else current
+            continue
         if isinstance(stage, Effect) and stage.operation.kind == "point" and fusable(stage.operation):
             current = current or Pass(None, [])
             current.effects.append(stage)
@@ -168,7 +175,7 @@ def passes(
         yield current
 
 
-def chained(stages: Sequence[Stage]) -> list[list[Warp] | Effect | Mix | External]:
+def chained(stages: Sequence[Stage]) -> list[list[Warp] | Effect | Join | External]:
     """The stages, with the warps of each chain in a list."""
     result: list[Any] = []
     for stage in stages:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from augreg.core.rng import Floats, Ints, Stream
+from augreg.ops.joins import PIECES, Collage
 from augreg.ops.plan import Samples
 from augreg.ops.stages import Bools, Sizes
 from augreg.planning.compose import compose
@@ -64,6 +65,10 @@ def draw_all(
             members |= _branch_members(drawn)
         elif drawn:
             sizes = sizes_after_draw(drawn)
+            if traits.is_mosaic and samples.classes is not None:
+                samples = samples._replace(
+                    classes=samples.classes.in_pictures(collage_of(drawn, drawn.sizes))
+                )
         if traits.is_external and external_sizes is not None:
             unknown = not pending
             sizes = sizes if unknown else pending.pop(0)
@@ -97,6 +102,20 @@ def sizes_after_draw(drawn: Draw) -> Sizes:
                 sizes = sizes.copy()
                 sizes[request.rows] = action.sizes
     return sizes
+
+
+def collage_of(mosaic: Draw | None, sizes: Sizes) -> Collage:
+    """A mosaic's draws for all samples, which have `sizes`. Those that did not reach it show only themselves."""
+    count = len(sizes)
+    whole = Collage(
+        np.zeros((count, PIECES), np.int64), np.zeros((count, 2)), np.zeros(count, bool), sizes, (1, 1)
+    )
+    if mosaic is None:
+        return whole
+    own, rows = mosaic.actions[0], slice(None) if mosaic.request.rows is None else mosaic.request.rows
+    assert isinstance(own, Collage)
+    whole.offsets[rows], whole.points[rows], whole.on[rows] = own.offsets, own.points, own.on
+    return whole._replace(canvas=own.canvas)
 
 
 def orientations(draws: Sequence[Draw | None], count: int) -> Floats:

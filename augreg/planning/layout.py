@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from augreg.core.rng import Floats, Ints
 from augreg.ops.blending import blend
+from augreg.ops.joins import Collage, Paste
 from augreg.ops.operation import Operation
 from augreg.ops.plan import Samples
 from augreg.ops.stages import SHARP, Effect, External, Matrices, Mix, Parameter, Sizes, Stage, Warp
 from augreg.planning.compose import compose
-from augreg.planning.draws import Draw, Draws
+from augreg.planning.draws import Draw, Draws, collage_of
 from augreg.planning.links import Link, Sampling, joins, samplings
 from augreg.planning.slots import Slot
 from augreg.steps.base import Displacement, Distortion, Move, affine
@@ -70,7 +71,7 @@ class WarpLayout(StageLayout):
 
     def _warp(self, link: Link, drawn: list[tuple[Draw, Any]], filled: Filled, joined: bool) -> Warp:
         source, sampling = filled.sizes_before(link.first_slot), link.sampling
-        count, product, lattices = len(source), None, None
+        count, product, lattices, by_center = len(source), None, None, None
         borders, waves = np.full(count, sampling.border, np.uint8), np.empty((count, 0, 5))
         for one, action in drawn:
             rows = one.request.rows
@@ -91,11 +92,14 @@ class WarpLayout(StageLayout):
                 waves[own] = _carried(waves[own], action.matrices)
             if one.slot.traits.pads_with_fill:
                 borders[own] = SHARP
+            if one.slot.traits.drops_by_center:
+                by_center = np.zeros(count, bool) if by_center is None else by_center
+                by_center[own] = (action.sizes != one.request.size).any(1)
         sizes = filled.sizes_after[link.parts[-1][0]] if link.parts else source
         forward = affine(count) if product is None else product.transpose(2, 0, 1)
         return Warp(
             forward, waves, source, sizes, borders, self._fill, sampling.interpolation, None, sampling.own,
-            sampling.antialias, sampling.mask_fill, lattices, joined,
+            sampling.antialias, sampling.mask_fill, lattices, joined, by_center,
         )  # fmt: skip
 
 
@@ -148,6 +152,22 @@ class MixLayout(StageLayout):
         yield from layers
 
 
+class CollageLayout(StageLayout):
+    def build(self, filled: Filled) -> Iterator[Stage]:
+        ((slot, _),) = self.parts
+        yield collage_of(filled.draws[slot], filled.sizes_before(slot))
+
+
+class PasteLayout(StageLayout):
+    def build(self, filled: Filled) -> Iterator[Stage]:
+        for one, paste in self.drawn(filled):
+            offsets, seeds = (
+                _scattered(len(one.sizes), [(one.request.rows, values)], np.int64)
+                for values in (paste.offsets, paste.seeds)
+            )
+            yield Paste(offsets, paste.fraction, seeds, one.sizes)
+
+
 class ExternalLayout(StageLayout):
     def build(self, filled: Filled) -> Iterator[Stage]:
         drawn, count = self.drawn(filled), len(filled.samples.keys)
@@ -178,7 +198,9 @@ def lay_out(slots: Sequence[Slot], sampling: Sampling) -> list[list[StageLayout]
                 if isinstance(last, WarpLayout) and joins(last.links, link):
                     last.links.append(link)
                     continue
-                stages.append(WarpLayout(links=[link], converts=not stages))
+                stages.append(
+                    WarpLayout(links=[link], converts=not stages or isinstance(last, CollageLayout))
+                )
             elif isinstance(action, Operation):
                 if shared := _shareable(action, slot, stages, slots):
                     shared.parts.append((at, number))
@@ -188,6 +210,8 @@ def lay_out(slots: Sequence[Slot], sampling: Sampling) -> list[list[StageLayout]
                 stages.append(ExternalLayout())
                 segments.append([])
                 start = at + 1
+            elif action in (Collage, Paste):
+                stages.append(CollageLayout() if action is Collage else PasteLayout())
             elif not isinstance(last, MixLayout):
                 stages.append(MixLayout())
             stages[-1].parts.append((at, number))

@@ -58,6 +58,10 @@ class Link:
         traits = slot.traits
         if self.distorts or traits.actions[number] is Distortion:
             return not self.slots
+        if not traits.fills_canvas and any(
+            s.traits.drops_by_center and not s.excludes(slot) for s in self.slots
+        ):
+            return False  # the canvas must stay that crop's window
         if not self.sampling.own and not sampling.own:
             # Padding must not show what an earlier step of the same warp has cropped away.
             hides = traits.pads_with_fill and not all(

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from augreg.core.rng import Stream, derive, digest
 from augreg.guard import Guard
 from augreg.ops.batch import Batch
+from augreg.ops.joins import Collage, Paste
 from augreg.ops.plan import Classes, Drawn, Plan, Samples
 from augreg.ops.stages import MIRRORING, Bools, Sizes
-from augreg.planning import guarding, reflection, regions
+from augreg.planning import guarding, mosaic, reflection, regions
 from augreg.planning.draws import DrawHistory, draw_all
 from augreg.planning.layout import Filled, lay_out
 from augreg.planning.links import Sampling, samplings
@@ -49,10 +50,16 @@ class Program:
                 slot.traits.check_classes(class_names)
 
         self.mixer = self.first(lambda traits: traits.mixes_samples)
+        self._mosaic_slot = next((at for at, slot in enumerate(self.slots) if slot.traits.is_mosaic), None)
+        self.object_paster = self.first(lambda traits: Paste in traits.actions)
+        self.derived_crop: str | None = (
+            None  # set by `for_eval`, if it has turned a random crop into a central one
+        )
         self.external = self.first(lambda traits: traits.is_external)
         self.needs_ids = self.first(lambda traits: traits.corrupt_labels)
         self.needs_epoch = self.first(lambda traits: traits.needs_epoch)
         self.needs_regions = self.first(lambda traits: traits.needs_regions)
+        self.region_kinds = {kind for slot in self.slots for kind in slot.traits.needs_regions}
         self.mover = self.first(lambda traits: traits.moves_pixels or traits.hides_geometry)
         self.mirrors = self.first(lambda traits: traits.can_mirror)
         self.needs_unit_range = self.first(lambda traits: traits.needs_unit_range)
@@ -94,7 +101,7 @@ class Program:
                     f"Move {paster} after it",
                     stacklevel=1,
                 )
-            paster = paster or (slot.name if slot.traits.pastes_boxes else None)
+            paster = paster or (slot.name if slot.traits.pastes_boxes or slot.traits.is_mosaic else None)
 
     def check(self, batch: Batch) -> None:
         """Refuse images that the steps have no meaning for."""
@@ -117,12 +124,19 @@ class Program:
 
     def plan(self, samples: Samples, external_sizes: Sequence[Sizes] | None = None) -> Plan:
         """With `external_sizes`, the stages end at the first external step whose output sizes are not among them."""
-        draws, sizes_after = draw_all(self.slots, samples, self.class_names, external_sizes)
-        classes, outcomes, guarded = samples.classes, None, None
+        blind = (
+            samples._replace(regions=None) if samples.regions else samples
+        )  # until earlier steps are settled
+        draws, sizes_after = draw_all(self.slots, blind, self.class_names, external_sizes)
+        classes, outcomes, guarded, relabels = samples.classes, None, None, None
         unsettled = samples.regions is not None
         if self.rules is not None:
             unsettled = unsettled or guarding.judges_sizes(draws)
-            draws, classes, outcomes, guarded = guarding.enforce(self.rules, draws, samples)
+            if self._mosaic_slot is None:
+                enforced = guarding.enforce(self.rules, draws, samples)
+            else:
+                enforced, relabels = mosaic.enforce(self.rules, draws, samples, self._mosaic_slot)
+            draws, classes, outcomes, guarded = enforced
         if unsettled:
             externals = [at for at, slot in enumerate(self.slots) if slot.traits.is_external]
             draws, sizes_after = regions.settled(
@@ -131,6 +145,8 @@ class Program:
         filled = Filled(samples, draws, sizes_after)
         segments = self._segments if external_sizes is None else self._segments[: len(external_sizes) + 1]
         stages = [stage for segment in segments for layout in segment for stage in layout.build(filled)]
+        if relabels is not None:
+            stages = [one._replace(relabels=relabels) if isinstance(one, Collage) else one for one in stages]
         if guarded is not None and self.reflects:
             stages = reflection.without_mirror_images(stages, guarded)
         classes, mislabeled = self._with_label_noise(classes, samples)

@@ -10,6 +10,7 @@ import numpy as np
 from augreg.core.jit import kernel
 from augreg.core.rng import Floats, Ints
 from augreg.guard.poses import POSES, nearest
+from augreg.ops.joins import Collage
 from augreg.ops.plan import Plan
 from augreg.ops.stages import EDGE, FILLING, MIRRORING, Bools, External, Matrices, Mix, Stage, Warp
 
@@ -37,7 +38,7 @@ def without_mirror_images(stages: Sequence[Stage], guarded: Bools) -> list[Stage
         elif isinstance(stage, Mix):
             mend()  # a partner is mixed in as it is at this point
             guarded = guarded | (guarded[stage.partners] & (stage.fractions > 0))
-        elif isinstance(stage, External):
+        elif isinstance(stage, External | Collage):
             mend()
             chain.clear()
     mend()

@@ -66,6 +66,8 @@ def _merged(branches: list[list[Slot]]) -> list[Slot]:
 
     Mixing comes after the other branches, so that a partner is mixed in as it is delivered, with the label it has then.
     """
+    # A mosaic reads its partners as they are before the choice, so its branch comes first.
+    branches = sorted(branches, key=lambda branch: not any(slot.traits.is_mosaic for slot in branch))
     if all(len(branch) == 1 for branch in branches):
         return sorted((slot for (slot,) in branches), key=_fusing_order)
     # Geometry that opens a branch goes first, where it joins the warp before the choice. Beside a nested choice the
@@ -79,7 +81,7 @@ def _merged(branches: list[list[Slot]]) -> list[Slot]:
         for slot in branch:
             if phase >= 0 or (slot.traits.actions and not slot.traits.moves_pixels):
                 phase = max(phase, 0)
-                phase += slot.traits.mixes_samples != phase % 2
+                phase += (slot.traits.mixes_samples and not slot.traits.is_mosaic) != phase % 2
             staged.append((phase, slot))
     return [slot for _, slot in sorted(staged, key=lambda pair: pair[0])]
 
@@ -115,10 +117,24 @@ def check_order(slots: Sequence[Slot], guarded: bool) -> None:
                 f"protect. Move {mixer.name} after it"
             )
         normalizer = normalizer or (slot if traits.normalizes else None)
-        mixer = mixer or (slot if traits.mixes_samples else None)
+        mixer = mixer or (slot if traits.mixes_samples and not traits.is_mosaic else None)
+    _check_mosaic(slots, guarded)
     scheduled = [slot for slot in slots if slot.traits.needs_epoch and slot.traits.fallback]
     if len(scheduled) > 1 and not scheduled[0].excludes(scheduled[1]):
         raise ValueError(
             "two groups with epochs= both set the size, and outside its epochs a crop still acts in its evaluation "
             "form. To change the size during training, set loader.pipeline to another pipeline"
+        )
+
+
+def _check_mosaic(slots: Sequence[Slot], guarded: bool) -> None:
+    mosaics = [at for at, slot in enumerate(slots) if slot.traits.is_mosaic]
+    if len(mosaics) > 1:
+        raise ValueError("a pipeline can hold only one Mosaic")
+    turning = [at for at, slot in enumerate(slots) if slot.traits.changes_orientation]
+    if guarded and mosaics and turning and turning[0] < mosaics[0] < turning[-1]:
+        first, last = slots[turning[0]].name, slots[turning[-1]].name
+        raise ValueError(
+            f"{first} comes before Mosaic and {last} after it, and the guard can't judge the two together. "
+            f"Move {first} after Mosaic"
         )

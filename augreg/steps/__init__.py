@@ -18,10 +18,12 @@ from augreg.steps.color import (
 )
 from augreg.steps.crops import CenterCrop, Letterbox, Orient, RandomCrop, RandomResizedCrop, Resize
 from augreg.steps.detail import JPEG, Downscale, Emboss, Sharpen, UnsharpMask
+from augreg.steps.detection import IoUCrop, ZoomOut
 from augreg.steps.external import Albumentations
 from augreg.steps.framing import CropAround, RandomResize
 from augreg.steps.geometry import Elastic, Flip, Rotate, Rotate90, Scale, Shear, Shift, Tilt
 from augreg.steps.holes import GridHoles, Holes
+from augreg.steps.joining import CopyPaste, Mosaic
 from augreg.steps.labels import LabelNoise, LabelSmoothing
 from augreg.steps.mixing import CutMix, MixUp
 from augreg.steps.noise import (
@@ -57,6 +59,7 @@ __all__ = [
     "ChannelShuffle",
     "Channels",
     "ColorJitter",
+    "CopyPaste",
     "CropAround",
     "CutMix",
     "Defocus",
@@ -78,12 +81,14 @@ __all__ = [
     "ISONoise",
     "Identity",
     "Invert",
+    "IoUCrop",
     "LabelNoise",
     "LabelSmoothing",
     "Letterbox",
     "Mask",
     "MedianBlur",
     "MixUp",
+    "Mosaic",
     "MotionBlur",
     "Normalize",
     "OneOf",
@@ -117,4 +122,5 @@ __all__ = [
     "TrivialAugment",
     "UniformNoise",
     "UnsharpMask",
+    "ZoomOut",
 ]  # fmt: skip

@@ -15,6 +15,7 @@ from augreg.core.checks import number
 from augreg.core.rng import Floats, Ints, Stream
 from augreg.io import config
 from augreg.ops.batch import Batch
+from augreg.ops.joins import Collage, Paste
 from augreg.ops.operation import Operation
 from augreg.ops.plan import Samples
 from augreg.ops.stages import Bools, Effect, External, Lattices, Matrices, Mix, Parameter, Sizes
@@ -67,7 +68,7 @@ class OwnSampling(NamedTuple):
     mask_fill: int | None = None
 
 
-Action = Move | Displacement | Distortion | Effect | Mix | External
+Action = Move | Displacement | Distortion | Effect | Mix | Collage | Paste | External
 
 
 class Traits(NamedTuple):
@@ -78,7 +79,10 @@ class Traits(NamedTuple):
 
     changes_orientation: bool = False  # so the guard judges it
     can_mirror: bool = False  # so left and right may swap
-    needs_regions: bool = False  # it reads where the samples' keypoints or boxes are
+    needs_regions: tuple[
+        int, ...
+    ] = ()  # the kinds of Regions that it reads. The targets must have one of them
+    drops_by_center: bool = False  # where it crops, objects whose centers it cuts away are dropped
     hides_geometry: bool = False  # it may move pixels in a way that no plan shows
     ends_warp: bool = False  # what it crops away must not come back
     fills_canvas: bool = False  # the whole input becomes the whole output
@@ -120,7 +124,11 @@ class Traits(NamedTuple):
 
     @property
     def mixes_samples(self) -> bool:
-        return Mix in self.actions
+        return Mix in self.actions or Paste in self.actions or self.is_mosaic
+
+    @property
+    def is_mosaic(self) -> bool:
+        return Collage in self.actions
 
     @property
     def is_external(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from augreg.core.checks import choice, flag, integer, is_number, number
 from augreg.core.jit import kernel
 from augreg.core.rng import Floats, Ints, Stream
 from augreg.guard.poses import POSES
-from augreg.ops.stages import Matrices, Sizes
+from augreg.ops.plan import CORNER, KEYPOINT, PIXEL, Regions
+from augreg.ops.stages import Bools, Matrices, Sizes
 from augreg.steps import arguments
 from augreg.steps.arguments import Size, ends
 from augreg.steps.base import Action, Move, Request, Step, Traits, affine
@@ -67,15 +68,37 @@ class CropOrResize(Step):
 
 @dataclass(frozen=True)
 class Resize(CropOrResize):
-    """Resize to (height, width), or the shorter side to one number."""
+    """Resize the whole image.
+
+    Args:
+        size: (height, width) in pixels, or one number for the shorter side.
+        max_size: with one number as `size`, the most pixels that the longer side may get.
+
+    Example:
+        >>> ar.Pipeline([ar.Resize(80, max_size=120)])(np.zeros((20, 40, 3), np.uint8)).shape
+        torch.Size([3, 60, 120])
+    """
 
     size: Size
+    max_size: int | None = field(default=None, kw_only=True)
     traits = Traits(actions=(Move,), fills_canvas=True)
+
+    def checked(self) -> dict[str, Any]:
+        checked = super().checked()
+        if self.max_size is not None:
+            checked["max_size"] = integer("max_size", self.max_size, 1, limits.MAX_SIDE)
+            if isinstance(checked["size"], tuple):
+                raise ValueError("max_size caps a resize of the shorter side, so size must be one number")
+        return checked
 
     def resized(self, size: Sizes) -> Sizes:
         if isinstance(self.size, tuple):
             return super().resized(size)
-        return size * self.size // size.min(1, keepdims=True)
+        sizes = size * self.size // size.min(1, keepdims=True)
+        if self.max_size is None:
+            return sizes
+        longer = sizes.max(1, keepdims=True)
+        return np.where(longer > self.max_size, sizes * self.max_size // longer, sizes).clip(min=1)
 
     def box(self, request: Request) -> Box:
         request.rng.note("resize to {}×{}", *self.resized(request.size).T)
@@ -105,17 +128,31 @@ class ResizeKeepRatio(SharpResize):
 
 @dataclass(frozen=True)
 class Letterbox(CropOrResize):
-    """Resize to fit inside `size` without changing the aspect ratio, and center the image on the pipeline's fill."""
+    """Resize to fit inside `size` without changing the aspect ratio, and pad with the pipeline's fill.
+
+    Args:
+        size: the canvas, in pixels: one side, or (height, width).
+        anchor: where the image lies on it: at the "center" or the "top_left".
+
+    Example:
+        >>> ar.Pipeline([ar.Letterbox(4, anchor="top_left")])(np.ones((1, 2), np.float32))[0, :, 0]
+        tensor([1., 1., 0., 0.])
+    """
 
     size: Size
+    anchor: str = field(default="center", kw_only=True)
     traits = Traits(actions=(Move,), pads_with_fill=True)
+
+    def checked(self) -> dict[str, Any]:
+        return super().checked() | {"anchor": choice("anchor", self.anchor, ("center", "top_left"))}
 
     def box(self, request: Request) -> Box:
         canvas = np.array(ends(self.size))
         fitted = np.rint(request.size * (canvas / request.size).min(1, keepdims=True)).clip(1, canvas)
         request.rng.note("letterbox {:.0f}×{:.0f}", *fitted.T)
         per_pixel = request.size / fitted
-        (top, left), (height, width) = (-((canvas - fitted) // 2) * per_pixel).T, (canvas * per_pixel).T
+        margins = (canvas - fitted) // 2 * (self.anchor == "center")
+        (top, left), (height, width) = (-margins * per_pixel).T, (canvas * per_pixel).T
         return left, top, width, height
 
 
@@ -143,15 +180,33 @@ class CenterCrop(CropOrResize):
 
 @dataclass(frozen=True)
 class RandomCrop(CropOrResize):
-    """Crop at a random place. `padding` is one number, (sides, top and bottom) or (left, top, right, bottom).
+    """Crop at a random place.
 
-    With `pad_if_needed`, an image that is smaller than the crop lands at a random place inside it.
+    Args:
+        size: the crop, in pixels: one side, or (height, width).
+        padding: pixels that are added first: one number, (sides, top and bottom) or (left, top, right, bottom).
+        p: the chance for each sample. The others get a `CenterCrop`.
+        pad_if_needed: whether an image that is smaller than the crop lands at a random place inside it.
+        foreground: the chance that the crop is placed to hold a random object or keypoint, or a mask's pixel that is
+            not 0 or `ignore`. It needs the pipeline's `targets`.
+
+    Example:
+        >>> mask = np.zeros((100, 100), np.uint8)
+        >>> mask[70, 20] = 1
+        >>> pipeline = ar.Pipeline([ar.RandomCrop(8, foreground=1)], targets=ar.Segmentation())
+        >>> int(pipeline(np.zeros((100, 100, 3), np.uint8), mask)[1].sum())
+        1
     """
 
     size: Size
     padding: int | tuple[int, ...] = 0
     p: float = 1.0
     pad_if_needed: bool = False
+    foreground: float = field(default=0, kw_only=True)
+
+    @property
+    def traits(self) -> Traits:  # type: ignore[override]
+        return Traits(actions=(Move,), needs_regions=(CORNER, KEYPOINT, PIXEL) if self.foreground else ())
 
     def checked(self) -> dict[str, Any]:
         if is_number(self.padding):
@@ -163,6 +218,7 @@ class RandomCrop(CropOrResize):
         return super().checked() | {
             "padding": padding,
             "pad_if_needed": flag("pad_if_needed", self.pad_if_needed),
+            "foreground": number("foreground", self.foreground, 0, 1),
         }
 
     def box(self, request: Request) -> Box:
@@ -184,8 +240,28 @@ class RandomCrop(CropOrResize):
             else request.rng.integers(first, last)
             for first, last in ((-left, last_x), (-top, last_y))
         )
+        if self.foreground and request.samples.regions is not None:
+            places, found = self._on_foreground(request, request.samples.regions)
+            x, y = (
+                np.where(found, place.clip(np.minimum(first, last), np.maximum(first, last)), drawn)
+                for place, drawn, first, last in ((places[0], x, -left, last_x), (places[1], y, -top, last_y))
+            )
         request.rng.note("crop at {},{}", x, y)
         return x, y, width, height
+
+    def _on_foreground(self, request: Request, regions: Regions) -> tuple[Ints, Bools]:
+        """(2, N) lefts and tops of crops that hold a random target, or lie in it, and the samples that get one."""
+        rng, own = request.rng, request.select(np.arange(len(request.samples.keys)))
+        boxes, rows = regions.boxes(self.traits.needs_regions)
+        limit = request.size[own.searchsorted(rows).clip(max=len(own) - 1), ::-1]
+        seen = ((boxes[:, 2:] > 0) & (boxes[:, :2] < limit)).all(1)
+        boxes, rows = np.vstack([boxes[seen].clip(0, np.tile(limit[seen], 2)), np.zeros(4)]), rows[seen]
+        starts, stops = rows.searchsorted(own), rows.searchsorted(own, "right")
+        picked = boxes[rng.integers(starts, np.maximum(stops - 1, starts))].T
+        last = np.floor(picked[:2])
+        first = np.maximum(np.ceil(picked[2:]), last + 1) - np.array(ends(self.size))[::-1, None]
+        places = np.minimum(first, last) + np.floor((np.abs(last - first) + 1) * rng.block(2))
+        return places.astype(np.int64), (stops > starts) & (rng.uniform() < self.foreground)
 
     def for_eval(self) -> CropOrResize:
         return CenterCrop(self.size)

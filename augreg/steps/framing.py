@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from augreg.core.checks import number
+from augreg.ops.plan import CORNER, KEYPOINT
 from augreg.steps.arguments import Range, Size, around, ends, span
 from augreg.steps.base import Action, Move, Request, Step, Traits, affine
 from augreg.steps.crops import Box, CropOrResize
@@ -45,7 +46,7 @@ class CropAround(CropOrResize):
 
     size: Size
     margin: float = 1.25
-    traits = Traits(actions=(Move,), needs_regions=True)
+    traits = Traits(actions=(Move,), needs_regions=(CORNER, KEYPOINT))
 
     def checked(self) -> dict[str, Any]:
         return super().checked() | {"margin": number("margin", self.margin, 0.01, 100)}
@@ -54,8 +55,9 @@ class CropAround(CropOrResize):
         samples, shape = request.samples, np.array(ends(self.size)[::-1])
         low, high = np.full((len(samples.keys), 2), np.inf), np.full((len(samples.keys), 2), -np.inf)
         if samples.regions is not None:
-            np.minimum.at(low, samples.regions.rows, samples.regions.points)
-            np.maximum.at(high, samples.regions.rows, samples.regions.points)
+            boxes, rows = samples.regions.boxes(self.traits.needs_regions)
+            np.minimum.at(low, rows, boxes[:, :2])
+            np.maximum.at(high, rows, boxes[:, 2:])
         low, high = request.select(low), request.select(high)
         found = np.isfinite(low)
         low, high = np.where(found, low, 0), np.where(found, high, request.size[:, ::-1])

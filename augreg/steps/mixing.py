@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from augreg.core.checks import number
-from augreg.core.rng import Floats, Stream
+from augreg.core.rng import Floats, Ints, Stream
 from augreg.ops.stages import Mix
 from augreg.steps.base import Action, Request, Step, Traits
 
@@ -18,6 +18,14 @@ def _beta(rng: Stream, alpha: float) -> Floats:
     radial, angle = rng.block(2)
     rest, cos = radial ** (1 / alpha), np.cos(2 * np.pi * angle)
     return 0.5 + 0.5 * (cos * np.sqrt((1 - rest) / (rest + (1 - rest) * cos**2))).clip(-1, 1)
+
+
+def places_in_batch(request: Request) -> tuple[Ints, Ints]:
+    """Each sample's position in its batch, and that batch's size."""
+    total = len(request.samples.keys)
+    counts = np.array(request.samples.batch_sizes or [total])
+    positions = np.arange(total) - (counts.cumsum() - counts).repeat(counts)
+    return request.select(positions), request.select(counts.repeat(counts))
 
 
 class Mixing(Step):
@@ -32,10 +40,7 @@ class Mixing(Step):
         raise NotImplementedError
 
     def act(self, request: Request) -> list[Action]:
-        rng, samples = request.rng, request.samples
-        counts = np.array(samples.batch_sizes or [len(samples.keys)])
-        positions = request.select(np.arange(len(samples.keys)) - (counts.cumsum() - counts).repeat(counts))
-        counts = request.select(counts.repeat(counts))
+        rng, (positions, counts) = request.rng, places_in_batch(request)
         partners = (positions + rng.integers(1, np.maximum(counts - 1, 1))) % counts
         amounts, *sides = self.blend(request, _beta(rng, self.alpha))
         boxes = np.empty((len(rng), 4), np.int64)
@@ -49,7 +54,18 @@ class Mixing(Step):
 
 @dataclass(frozen=True)
 class MixUp(Mixing):
-    """Blend with another image. Each sample draws its weight from Beta(alpha, alpha)."""
+    """Blend with another image of the batch. With `Objects`, the result has the objects of both.
+
+    Args:
+        alpha: each sample draws its partner's weight from Beta(alpha, alpha). For detection use about 32, so that
+            the objects of both images can be seen.
+        p: the chance for each sample.
+
+    Example:
+        >>> images, labels = ar.Pipeline([ar.MixUp()], classes=2)(np.zeros((2, 8, 8, 3), np.uint8), [0, 1])
+        >>> labels.shape
+        torch.Size([2, 2])
+    """
 
     alpha: float = 0.2
     p: float = 1.0

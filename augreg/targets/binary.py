@@ -11,9 +11,11 @@ import PIL.Image
 
 from augreg.core.checks import show
 from augreg.ops.batch import Batch, of_stacks
+from augreg.ops.plan import Regions
 from augreg.ops.stages import Sizes
 from augreg.targets.geometry import Geometry
 from augreg.targets.paired import PairedImage
+from augreg.targets.segmentation import foreground
 from augreg.targets.target import Target
 from augreg.targets.values import BadSample, check_size, mask_from_pil, numbers
 
@@ -37,6 +39,10 @@ class BinaryMasks(Target):
 
     follows_cutmix: ClassVar[bool] = True
 
+    @property
+    def outside(self) -> float:
+        return 0.0
+
     def read(self, targets: Sequence[Any], sizes: Sizes) -> Batch | None:
         stacks = [_scaled(_planes(given, row, sizes), row)[None] for row, given in enumerate(targets)]
         for row, stack in enumerate(stacks):
@@ -52,6 +58,10 @@ class BinaryMasks(Target):
     def to_source(self, predictions: Sequence[Any], geometry: Geometry) -> Any:
         """Scores are interpolated, and are 0 where the output doesn't reach."""
         return _AS_SCORES.to_source(predictions, geometry)
+
+    def find_regions(self, values: Batch | None) -> Regions:
+        stacks = values.stacks if values else []
+        return foreground(stack[0].max(0) > (127 if stack.dtype == np.uint8 else 0.5) for stack in stacks)
 
     def is_sequence(self, value: Any) -> bool:
         if isinstance(value, list | tuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,14 +15,26 @@ from augreg.backends.batching import Batching
 from augreg.backends.plain import upload
 from augreg.core.checks import show
 from augreg.core.rng import Ints
-from augreg.ops.plan import Classes, Plan, Regions
-from augreg.ops.stages import Mix, Sizes, Warp, all_equal
+from augreg.ops.plan import CORNER, KEYPOINT, PIXEL, Classes, Plan
+from augreg.ops.stages import Join, Mix, Sizes, Stage, Warp, all_equal
 from augreg.planning.program import Program
+from augreg.steps.base import Traits
 from augreg.steps.wrapped import Wrapped
 from augreg.targets.base import Read
+from augreg.targets.binary import BinaryMasks
 from augreg.targets.geometry import Geometry, InverseGeometry
+from augreg.targets.keypoints import Keypoints
+from augreg.targets.objects import Objects
+from augreg.targets.segmentation import Segmentation
 from augreg.targets.target import Target
 from augreg.targets.values import BadSample, length
+
+_REGION_KINDS: dict[type[Target], set[int]] = {
+    Objects: {CORNER, KEYPOINT},
+    Keypoints: {KEYPOINT},
+    Segmentation: {PIXEL},
+    BinaryMasks: {PIXEL},
+}
 
 
 class _Values(NamedTuple):
@@ -47,8 +60,12 @@ class Declared:
                     else "Remove it"
                 )
                 raise ValueError(f"{slot.name} may move pixels in a way that {name} can't follow. {fix}")
-            if traits.mixes_samples and not (traits.pastes_boxes and target.follows_cutmix):
-                does = "pastes in a part of" if traits.pastes_boxes else "blends in"
+            if traits.mixes_samples and not _follows(target, traits):
+                does = (
+                    "blends in"
+                    if Mix in traits.actions and not traits.pastes_boxes
+                    else "pastes in a part of"
+                )
                 raise ValueError(
                     f"{slot.name} {does} another image, and {name} can't describe the result. Remove it"
                 )
@@ -59,8 +76,12 @@ class Declared:
         self.target, self._program, self._backend, self._clips = target.bind(program), program, backend, clips
         self._batching = batching
         self.has_classes = type(target).find_classes is not Target.find_classes
-        self.has_regions = type(target).find_regions is not Target.find_regions
-        self.needed_by = program.reads_classes or program.needs_regions
+        self.region_kinds = next(
+            (kinds for kind, kinds in _REGION_KINDS.items() if isinstance(target, kind)), set()
+        )
+        self.needed_by = program.reads_classes or program.needs_regions or program.object_paster
+        if program.object_paster and clips:
+            raise ValueError(f"{program.object_paster} can't be used with clips=True")
 
     def read(self, values: Any, sizes: Sizes, single: bool, frames: int = 1) -> Read:
         target, program = self.target, self._program
@@ -69,7 +90,7 @@ class Declared:
         try:
             read = target.read(targets, sizes.repeat(repeats, axis=0) if own_frames else sizes)
             classes = target.find_classes(read) if program.reads_classes else None
-            regions = target.find_regions(read) if program.needs_regions else None
+            regions = target.find_regions(read) if self.region_kinds & program.region_kinds else None
         except BadSample as bad:
             row, frame = divmod(bad.row, repeats)
             raise BadSample(row, f"in frame {frame}, {bad.problem}" if own_frames else bad.problem) from None
@@ -78,7 +99,7 @@ class Declared:
         else:
             rows = np.arange(len(classes.indexes)) if classes.rows is None else classes.rows
             classes, by_sample = Classes(classes.indexes, rows), Classes(classes.indexes, rows // repeats)
-        regions = regions and Regions(regions.points, regions.rows // repeats)
+        regions = regions and regions._replace(rows=regions.rows // repeats)
         regroups = self._batching.mode != "stack" and target.outside is not None
         return Read(_Values(read, own_frames, classes, targets if regroups else None), by_sample, regions)
 
@@ -86,6 +107,18 @@ class Declared:
         read, frames, before, given = values
         backend = backends.choose(self._backend, None if device.type == "cpu" else device)
         geometry = Geometry.of(plan, backend, device, frames or 1)
+        if (
+            self._program.derived_crop
+            and isinstance(self.target, Objects)
+            and self.target.loses(read, geometry)
+        ):
+            warnings.warn(
+                f"in evaluation, {self._program.derived_crop} becomes a central crop, and the objects outside it "
+                "vanish from the ground truth. To evaluate on the whole image, give the pipeline "
+                "eval_steps=[ar.Letterbox(size), …]",
+                stacklevel=1,
+            )
+            self._program.derived_crop = None
         after = None if before is None or plan.classes is None else plan.classes.indexes
         if given is None or all_equal(geometry.sizes):
             result = self._applied(read, before, after, geometry)
@@ -101,6 +134,14 @@ class Declared:
         if frames and self._batching.mode == "list" and self.target.outside is not None:
             result = torch.stack(result) if single else list(map(torch.stack, result))
         return result
+
+    def with_pastes(self, values: _Values, stages: Sequence[Stage]) -> tuple[Stage, ...]:
+        """The stages, with the objects that each CopyPaste takes, if this target has them."""
+        return (
+            self.target.with_pastes(values.values, stages)
+            if isinstance(self.target, Objects)
+            else tuple(stages)
+        )
 
     def _applied(self, read: Any, before: Classes | None, after: Ints | None, geometry: Geometry) -> Any:
         """`after` is what the guard has made of the classes `before`."""
@@ -131,7 +172,7 @@ class Declared:
         return results
 
     def to_source(self, predictions: Any, plan: Plan, single: bool, frames: int) -> Any:
-        if any(isinstance(stage, Mix) for stage in plan.stages):
+        if any(isinstance(stage, Join) for stage in plan.stages):
             raise ValueError(
                 "this plan mixes images, so an output has no single source. Use pipeline.for_eval()"
             )
@@ -184,6 +225,13 @@ class Declared:
         elif frames:
             result = [result[start : start + frames] for start in range(0, len(result), frames)]
         return result[0] if single else result
+
+
+def _follows(target: Target, traits: Traits) -> bool:
+    """Whether the target stays true under a step that mixes samples."""
+    if isinstance(target, Objects):
+        return not traits.pastes_boxes
+    return target.follows_cutmix and (traits.pastes_boxes or Mix not in traits.actions)
 
 
 def _as_tensors(result: Any, device: torch.device) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,17 +12,19 @@ from augreg.backends.batching import Batching
 from augreg.core.checks import show, suggest
 from augreg.core.classes import collated
 from augreg.core.rng import Ints
-from augreg.ops.plan import Classes, Plan, Regions
-from augreg.ops.stages import Sizes
+from augreg.ops.plan import CORNER, KEYPOINT, PIXEL, Classes, Plan, Regions
+from augreg.ops.stages import Sizes, Stage
 from augreg.planning.program import Program
 from augreg.targets.base import Follower, Read
 from augreg.targets.declared import Declared
 from augreg.targets.labels import Labels
+from augreg.targets.objects import Objects
 from augreg.targets.target import Declaration, Target
 from augreg.targets.undeclared import warn_if_undeclared
 from augreg.targets.values import BadSample
 
 LABEL = "label"  # this entry, unless it is declared, is the sample's class
+_WITH_REGIONS = {CORNER: "ar.Objects(…)", KEYPOINT: "ar.Keypoints(…)", PIXEL: "ar.Segmentation()"}
 
 
 class _Values(NamedTuple):
@@ -48,12 +50,29 @@ def follower(
             )
     else:
         bound = Entries(targets, program, backend, clips, batching)
-    if program.needs_regions and not getattr(bound, "has_regions", False):
-        raise ValueError(
-            f"{program.needs_regions} frames a sample's keypoints or boxes, so the pipeline needs "
-            "targets=ar.Keypoints(…) or targets=ar.Objects(…)"
-        )
+    _check_needs(program, targets, getattr(bound, "region_kinds", set()))
     return bound
+
+
+def _check_needs(program: Program, targets: Declaration | None, region_kinds: set[int]) -> None:
+    for slot in program.slots:
+        if (needed := slot.traits.needs_regions) and region_kinds.isdisjoint(needed):
+            raise ValueError(
+                f"{slot.name} is placed by a sample's targets, so the pipeline needs "
+                + " or ".join(f"targets={_WITH_REGIONS[kind]}" for kind in needed)
+            )
+    declared = targets.values() if isinstance(targets, Mapping) else [targets]
+    if program.object_paster and sum(isinstance(one, Objects) for one in declared) != 1:
+        raise ValueError(
+            f"{program.object_paster} pastes objects by their masks, so the pipeline needs exactly one "
+            "targets=ar.Objects(…)"
+        )
+    mixers = [slot for slot in program.slots if slot.traits.pastes_boxes or slot.traits.is_mosaic]
+    if targets is None and any(slot.traits.is_mosaic for slot in mixers[1:]):
+        raise ValueError(
+            f"Mosaic may crop away what {mixers[0].name} has pasted, and the labels can't follow that. "
+            f"Move {mixers[0].name} after it"
+        )
 
 
 class Entries:
@@ -71,10 +90,12 @@ class Entries:
             key: Declared(one, program, backend, clips, batching) for key, one in targets.items()
         }
         self._program, self._labels = program, Labels(program)
-        self.has_regions = any(one.has_regions for one in self._declared.values())
+        self.region_kinds = {kind for one in self._declared.values() for kind in one.region_kinds}
         has_classes = any(one.has_classes for one in self._declared.values())
         self._label_needed_by = program.label_step or (None if has_classes else program.reads_classes)
-        self.needed_by = program.reads_classes or program.needs_regions or program.label_step
+        self.needed_by = (
+            program.reads_classes or program.needs_regions or program.label_step or program.object_paster
+        )
 
     def read(self, values: Any, sizes: Sizes, single: bool, frames: int = 1) -> Read:
         entries, followers = self._columns(values, single), dict[str, Follower](self._declared)
@@ -118,6 +139,11 @@ class Entries:
                 own, start = plan.with_classes(Classes(judged[start:stop], read.classes.rows)), stop
             result[key] = self._declared.get(key, self._labels).follow(read.values, own, single, device)
         return result
+
+    def with_pastes(self, values: _Values, stages: Sequence[Stage]) -> tuple[Stage, ...]:
+        for key, one in self._declared.items():
+            stages = one.with_pastes(values.reads[key].values, stages)
+        return tuple(stages)
 
     def to_source(self, predictions: Any, plan: Plan, single: bool, frames: int) -> dict[str, Any]:
         columns = self._columns(predictions, single=False)

@@ -12,11 +12,14 @@ import numpy as np
 import torch
 
 from augreg import backends
+from augreg.backends import shapes
+from augreg.backends.pieces import Pieces
 from augreg.backends.plain import upload, upload_all
 from augreg.core.rng import Floats, Ints
 from augreg.ops.batch import Stack
+from augreg.ops.joins import PIECES
 from augreg.ops.plan import Plan, composed
-from augreg.ops.stages import CONSTANT, EDGE, Bools, Matrices, Mix, Sizes, Warp, all_equal
+from augreg.ops.stages import CONSTANT, EDGE, Bools, Join, Matrices, Sizes, Warp, all_equal
 from augreg.targets import points as point_maps
 from augreg.targets.values import check_size, to_numpy
 
@@ -35,18 +38,24 @@ class Geometry:
     The other members serve augreg's own targets.
     """
 
-    def __init__(self, stages: Sequence[Warp | Mix], backend: backends.Backend, device: torch.device) -> None:
+    def __init__(
+        self, stages: Sequence[Warp | Join], backend: backends.Backend, device: torch.device
+    ) -> None:
         self.stages, self.backend, self.device = stages, backend, device
         self.warps = [stage for stage in stages if isinstance(stage, Warp)]
 
     @classmethod
     def of(cls, plan: Plan, backend: backends.Backend, device: torch.device, frames: int = 1) -> Geometry:
         """With `frames`, each frame of a clip is a sample of its own."""
-        stages = [stage for stage in plan.stages if isinstance(stage, Warp | Mix)]
+        stages = [stage for stage in plan.stages if isinstance(stage, Warp | Join)]
         if frames != 1:
             stages = [stage.take(np.arange(len(plan)).repeat(frames)) for stage in stages]
-            stages = [s._replace(offsets=s.offsets * frames) if isinstance(s, Mix) else s for s in stages]
+            stages = [s if isinstance(s, Warp) else s._replace(offsets=s.offsets * frames) for s in stages]
         return cls(stages, backend, device)
+
+    @classmethod
+    def on_host(cls, warps: Sequence[Warp]) -> Geometry:
+        return cls(warps, backends.load("cpu"), torch.device("cpu"))
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -112,6 +121,27 @@ class Geometry:
                 ]
             tables = None
         return masks
+
+    def joined_classes(self, masks: Any, fill: int, pieces: Pieces, tables: Ints | None) -> torch.Tensor:
+        """The same for mosaics. This geometry, and the tables, have a row for each of their pieces."""
+        shape = shapes.output_shape(pieces.sizes, 1)
+        result = torch.full(shape, fill, dtype=torch.int64, device=self.device)
+        for rows, box in pieces.calls(self.device.type == "cpu"):
+            warps = (
+                [warp.take(rows) for warp in self.warps] if box is None else pieces.cropped(self.warps, rows)
+            )
+            given = [masks[source] for source in pieces.sources[rows].tolist()]
+            own = Geometry(warps, self.backend, self.device)
+            layer = own.warp_classes(given, fill, None if tables is None else tables[rows])
+            # Pieces don't overlap, and each is `fill` wherever another one lies.
+            at = (
+                (upload(rows // PIECES, self.device),)
+                if box is None
+                else (rows[0] // PIECES, slice(None), *box)
+            )
+            alone = box is not None and pieces.fills_box[rows[0]]
+            result[at] = layer if alone else torch.where(layer != fill, layer, result[at])
+        return result
 
     def for_masks(self) -> Geometry:
         """The edge border's streaks show no class, so for a mask they lie outside the source."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from augreg.core.checks import choice, show
 from augreg.core.rng import Floats, Ints
-from augreg.ops.plan import Regions
+from augreg.ops.plan import KEYPOINT, Regions
 from augreg.ops.stages import Sizes
 from augreg.planning.program import Program
 from augreg.targets import sides
@@ -121,7 +121,8 @@ class Keypoints(Target):
     def regions(self, points: Floats, rows: Ints) -> Regions:
         flat = points.reshape(-1, 3)
         labeled = (flat[:, 2] > 0) & np.isfinite(flat).all(1)
-        return Regions(flat[labeled, :2] + self._offset, rows.repeat(math.prod(points.shape[1:-1]))[labeled])
+        rows = rows.repeat(math.prod(points.shape[1:-1]))
+        return Regions.of(flat[labeled, :2] + self._offset, rows[labeled], KEYPOINT)
 
     def is_sequence(self, value: Any) -> bool:
         return length(value) > 0 and length(value[0]) > 0 and length(value[0][0]) >= 0

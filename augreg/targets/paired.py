@@ -69,7 +69,7 @@ class PairedImage(Target):
         ]
         if geometry.device.type != "cpu" or values.device is not None:
             values = values._replace(stacks=geometry.on_device(list(map(to_tensor, values.stacks))))
-        lowered = geometry.backend.lower(stages, len(geometry), values.channels)
+        lowered = backends.lower(geometry.backend, stages, len(geometry), values)
         return lowered.run(values, slice(0, len(geometry)), backends.Output())
 
     def to_source(self, predictions: Sequence[Any], geometry: Geometry) -> Any:

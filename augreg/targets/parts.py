@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from augreg.backends.pieces import placed
 from augreg.core.rng import Ints
 from augreg.ops.joins import PIECES, Collage, Paste, picked
-from augreg.ops.stages import Bools, Mix, Warp
-
-Join = Mix | Collage | Paste
+from augreg.ops.stages import Bools, Join, Mix, Warp
 
 
 class Cover(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,18 +12,23 @@ import numpy as np
 import PIL.Image
 import torch
 
+from augreg.backends import joining
+from augreg.backends.pieces import Pieces
 from augreg.core import limits
 from augreg.core.checks import integer, show
 from augreg.core.rng import Ints
 from augreg.io import config
 from augreg.ops.batch import Stack
-from augreg.ops.plan import Classes
-from augreg.ops.stages import Mix, Sizes, Warp
+from augreg.ops.joins import PIECES, Collage, Paste, picked
+from augreg.ops.plan import PIXEL, Classes, Regions
+from augreg.ops.stages import Bools, Mix, Sizes, Warp
 from augreg.planning.program import Program
 from augreg.targets import sides
 from augreg.targets.geometry import Geometry, InverseGeometry
 from augreg.targets.target import Target, set_fields
 from augreg.targets.values import BadSample, as_tensor, check_size, mask_from_pil, numbers, plain, to_numpy
+
+_MOST_PIXELS = 509  # of a mask's foreground. A prime, so that they don't line up in a rectangle's columns
 
 
 class _Masks(NamedTuple):
@@ -85,22 +90,46 @@ class Segmentation(Target):
         if not len(geometry):
             return torch.empty((0, 0, 0), dtype=torch.int64)
         masks = geometry.on_device(masks) if isinstance(masks, list) else geometry.on_device([masks])[0]
-        for warping, stages in itertools.groupby(geometry.stages, lambda stage: isinstance(stage, Warp)):
+        for warping, group in itertools.groupby(
+            geometry.stages, lambda stage: isinstance(stage, Warp | Collage)
+        ):
             if warping:
-                part = Geometry(list(stages), geometry.backend, geometry.device)
-                masks = part.warp_classes(masks, self.outside, self._tables(part, relabeled))
+                masks = self._warped(
+                    masks, Geometry(list(group), geometry.backend, geometry.device), relabeled
+                )
                 relabeled = None  # the guard allows no flip or rotation after mixing
-            else:
-                for mix in stages:
-                    assert isinstance(mix, Mix)
-                    masks = _pasted(masks, mix)
+                continue
+            for stage in group:
+                if isinstance(stage, Paste):
+                    joining.paste(masks, stage)
+                else:
+                    assert isinstance(stage, Mix)
+                    masks = _pasted(masks, stage)
         return masks[:, 0]
+
+    def _warped(self, masks: Any, geometry: Geometry, relabeled: Ints | None) -> torch.Tensor:
+        """Through warps, which may have a mosaic among them."""
+        found = ((at, stage) for at, stage in enumerate(geometry.stages) if isinstance(stage, Collage))
+        at, collage = next(found, (0, None))
+        if collage is None:
+            return geometry.warp_classes(masks, self.outside, self._tables(geometry, relabeled))
+        pieces = Pieces.of(collage, geometry.warps[at:])
+        warps = [*(warp.take(pieces.sources) for warp in geometry.warps[:at]), *pieces.warps]
+        if relabeled is not None:
+            items, places = picked(relabeled[0], pieces.sources)
+            relabeled = np.vstack([places, relabeled[1:, items]])
+        elif collage.relabels is not None:
+            relabels = collage.relabels.repeat(PIECES, axis=0)
+            changed = np.nonzero(relabels != np.arange(relabels.shape[1]))
+            relabeled = np.vstack([*changed, relabels[changed]])
+        of_pieces = Geometry(warps, geometry.backend, geometry.device)
+        return of_pieces.joined_classes(masks, self.outside, pieces, self._tables(of_pieces, relabeled))
 
     def _tables(self, geometry: Geometry, relabeled: Ints | None) -> Ints | None:
         """For each sample, what its classes become. The guard's word holds over `swap`, so nothing swaps twice."""
         if not self.swap and relabeled is None:
             return None
-        count = 1 + max(np.max(self.swap or 0), 0 if relabeled is None else relabeled[1].max())
+        count = 1 + max(np.max(self.swap or 0), 0 if relabeled is None else relabeled[1].max(initial=0))
         tables = np.where(geometry.mirrored[:, None], sides.permutation(self.swap, count), np.arange(count))
         if relabeled is not None:
             tables[relabeled[0], relabeled[1]] = relabeled[2]
@@ -137,6 +166,9 @@ class Segmentation(Target):
         rows = np.arange(len(found)).repeat(list(map(len, found))) if found else np.zeros(0, np.int64)
         return Classes(np.concatenate([rows[:0], *found]), rows)
 
+    def find_regions(self, values: _Masks) -> Regions:
+        return foreground((mask[0] != 0) & (mask[0] != self.ignore) for mask in map(to_numpy, values.masks))
+
     def relabel(self, values: _Masks, before: Classes, after: Classes) -> _Masks:
         assert before.rows is not None
         changed = before.indexes != after.indexes
@@ -146,6 +178,17 @@ class Segmentation(Target):
         if isinstance(value, list | tuple):
             return bool(value) and np.ndim(value[0]) >= 2
         return getattr(value, "ndim", 2) >= 3 and value.shape[2:] != (1,)
+
+
+def foreground(masks: Iterable[Bools]) -> Regions:
+    """Some of the pixels that are set in each sample's (H, W) mask, evenly spread over all of them."""
+    points = [np.zeros((0, 2))]
+    for mask in masks:
+        found = np.flatnonzero(mask)
+        found = found[np.linspace(0, len(found) - 1, min(len(found), _MOST_PIXELS)).astype(np.int64)]
+        points.append(np.stack(np.divmod(found, mask.shape[1])[::-1], axis=1) + 0.5)
+    rows = np.arange(-1, len(points) - 1).repeat(list(map(len, points)))
+    return Regions.of(np.concatenate(points), rows, PIXEL)
 
 
 def _checked_mask(given: Any, row: int, sizes: Sizes) -> Stack:

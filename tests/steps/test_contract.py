@@ -28,6 +28,7 @@ ARGUMENTS = {
     "HSVJitter": [0.1, 0.3, 0.2],
     "Letterbox": [(12, 16)],
     "Mask": ["time", 6],
+    "Mosaic": [(12, 16)],
     "Normalize": [0.5, 0.25],
     "OneOf": [[ar.Rotate(20), ar.Solarize()]],
     "Orient": ["transpose"],
@@ -55,9 +56,12 @@ PREPROCESSING = {
     "Orient",
     "Resize",
 }
-CROPS = {"RandomCrop", "RandomResizedCrop"}
+CROPS = {"Mosaic", "RandomCrop", "RandomResizedCrop"}
 IMAGES, LABELS = pixels((6, 18, 18, 3)) // 2 + 20, [0, 1, 2, 0, 1, 2]
 POINTS = 2 + 14 * pixels((6, 4, 2), "float32")
+SHAPES = [
+    {"boxes": [[n, 2, 9 + n, 14]], "labels": [n], "polygons": [[n, 2, 9 + n, 2, n, 14]]} for n in range(6)
+]
 GOLDEN = Path(__file__).with_name("golden.json")
 
 
@@ -72,15 +76,23 @@ def name_of(step):
 
 def build(step, **options):
     """A pipeline of `step` and the least that it needs."""
-    after = [ar.CenterCrop(18)] if name_of(step) == "RandomResize" else []
+    after = [ar.CenterCrop(18)] if name_of(step) in ("RandomResize", "IoUCrop", "ZoomOut") else []
+    if name_of(step) in ("CopyPaste", "IoUCrop"):
+        options = {"targets": ar.Objects("xyxy")} | options | {"guard": None}
     if name_of(step) == "CropAround":
         options = {"targets": ar.Keypoints(swap=[])} | options | {"guard": None}
     return ar.Pipeline([step, *after], **{"classes": 3, "seed": 0} | options)
 
 
-def run(pipeline, epoch=0):
-    targets = POINTS if "CropAround" in repr(pipeline.steps) else LABELS
-    return pipeline(IMAGES, targets, ids=range(6), epoch=epoch)
+def targets_of(pipeline):
+    return {ar.Keypoints: POINTS, ar.Objects: SHAPES}.get(type(pipeline.spec.targets), LABELS)
+
+
+def run(pipeline, epoch=0, rows=range(6)):
+    """The images, and a tensor of the targets. Objects stand for their samples' labels."""
+    given = targets_of(pipeline)
+    images, targets = pipeline(IMAGES[rows], [given[row] for row in rows], ids=rows, epoch=epoch)
+    return images, torch.tensor(LABELS)[rows] if given is SHAPES else targets
 
 
 def untouched():
@@ -132,13 +144,10 @@ def test_with_no_chance_it_acts_as_in_evaluation(step):
 
 
 def test_a_sample_does_not_depend_on_its_batch(step):
-    if isinstance(step, ar.MixUp | ar.CutMix):
+    if isinstance(step, ar.MixUp | ar.CutMix | ar.Mosaic | ar.CopyPaste):
         pytest.skip("it mixes with the batch")
     pipeline, rows = build(step), [4, 1]
-    targets = np.array(POINTS if name_of(step) == "CropAround" else LABELS)
-    assert same(
-        [part[rows] for part in run(pipeline)], pipeline(IMAGES[rows], targets[rows], ids=rows, epoch=0)
-    )
+    assert same([part[rows] for part in run(pipeline)], run(pipeline, rows=rows))
 
 
 def test_the_back_ends_agree(step):
@@ -152,8 +161,7 @@ def test_the_back_ends_agree(step):
 def test_a_plan_says_what_it_drew(step):
     if isinstance(step, ar.Normalize | ar.LabelSmoothing):
         pytest.skip("it draws nothing and moves nothing")
-    targets = POINTS if name_of(step) == "CropAround" else LABELS
-    plan = build(step).plan(IMAGES, targets, ids=range(6), epoch=0)
+    plan = build(step).plan(IMAGES, targets_of(build(step)), ids=range(6), epoch=0)
     assert str(plan).count("unchanged") < 6
 
 

@@ -293,7 +293,7 @@ class SwapAxes(ar.GeometricStep):
         ([], ar.Keypoints(["l_ear", "r_ear"]), {"border": "reflect"}, "reflect"),
         *[
             ([ar.MixUp()], one, {}, "MixUp")
-            for one in (XYXY, ar.Segmentation(), ar.PairedImage(), {"a": Steering()})
+            for one in (ar.Segmentation(), ar.PairedImage(), {"a": Steering()})
         ],
         *[([ar.CutMix()], one, {}, "CutMix") for one in (XYXY, ar.Keypoints(), Steering())],
         (

@@ -36,7 +36,7 @@ _NONE = opcodes.WARP
 
 
 @inlined
-def _choose(
+def choose(
     parameters: Parameters, height: int, width: int, is_first: bool, can_pair: bool
 ) -> tuple[int, int, int]:
     """The readers for one sample's warp of an image of this size."""
@@ -115,10 +115,13 @@ def render(
             source_pixels, first_slot, entry = height * width, 0, entries + end
             if opcode == opcodes.WARP:
                 parameters = Parameters(values, code + places, row)
-                opcode, second, third = _choose(
+                opcode, second, third = choose(
                     parameters, height, width, sweeps == 0, can_pair and sweeps == 0
                 )
                 size = array(parameters, opcodes.SIZE)
+                height, width = int(size[0]), int(size[1])
+            elif opcode == opcodes.MOSAIC:
+                size = array(Parameters(values, code + places, row), 0)
                 height, width = int(size[0]), int(size[1])
             starts_sweep = _NONE < opcode < opcodes.FIRST_POINT
             if starts_sweep:

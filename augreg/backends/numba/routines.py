@@ -16,6 +16,7 @@ from augreg.backends.numba import (
     median,
     noise,
     opcodes,
+    pieces,
     points,
     resize,
     statistics,
@@ -109,6 +110,7 @@ _ROUTINES = {
     opcodes.BICUBIC: warp.bicubic,
     opcodes.FILTERED: warp.filtered,
     opcodes.FILTERED_NARROW: warp.filtered_narrow,
+    opcodes.MOSAIC: pieces.mosaic,
     opcodes.MIX: copying.mix,
     **{OPCODES[operation]: routine for operation, routine in (_READERS | _POINTS).items()},
 }

@@ -26,11 +26,18 @@ _PLANAR_FORMATS = {getattr(torch, name): opcodes.format_of(name, 1) for name in 
 
 
 class NumbaBackend:
+    def __init__(self, first: Instruction | None = None) -> None:
+        """`first` takes the place of the first warp."""
+        self._first = first
+
     def lower(self, stages: Sequence[Stage], count: int, channels: int) -> Schedule:
         clamps = iter(sampling.clamped(stages, count))
         phases = [Phase(None, channels)]
         for stage in chained(stages):
-            if isinstance(stage, list):
+            if isinstance(stage, list) and self._first and stage[0] is stages[0]:
+                phases[-1].add(self._first, stage[-1].sizes)
+                next(clamps)
+            elif isinstance(stage, list):
                 warp = chains.lower(stage, next(clamps))
                 phases[-1].add((opcodes.WARP, (1, *code.warp_parameters(warp))), warp.sizes)
             elif isinstance(stage, Mix):

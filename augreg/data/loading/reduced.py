@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from augreg.backends.sampling import least_shrink
+from augreg.backends.joining import least_shrink
 from augreg.core.threads import parallel_map
 from augreg.data.loading.modes import converted
 from augreg.io.images import image_size, read_reduced
@@ -34,7 +34,7 @@ class Unread:
         """The images, each as small as its draws allow, and the plan changed to suit. With no plan, they are whole."""
         factors = np.ones(len(self.paths), np.int64)
         if plan is not None:
-            factors = 2 ** np.log2(least_shrink(plan.warps[0])).astype(np.int64).clip(0, 3)
+            factors = 2 ** np.log2(least_shrink(plan.stages)).astype(np.int64).clip(0, 3)
         files = list(zip(self.paths, factors.tolist(), strict=True))
         results = parallel_map(lambda file: read_reduced(file[0], self.mode, file[1]), files, self.threads)
         batch = as_batch(converted([result.pixels for result in results], self.loader_mode), in_loader=True)

@@ -8,8 +8,9 @@ import numpy as np
 
 from augreg.backends import sampling
 from augreg.core.rng import Ints
+from augreg.ops.joins import Collage
 from augreg.ops.plan import Plan
-from augreg.ops.stages import REPEATING, Warp
+from augreg.ops.stages import REPEATING, Stage, Warp
 from augreg.steps.base import affine
 
 _MARGIN = 2  # pixels, for rounding
@@ -18,7 +19,7 @@ _WIDEST = 16  # a wider filter's radius is limited by the source's size, so crop
 
 def regions(plans: Sequence[Plan]) -> tuple[Ints, Ints]:
     """The (N, 2) starts and sizes, as rows and columns, of boxes that hold all that any of the plans reads."""
-    starts, stops = zip(*(_box(plan.warps) for plan in plans), strict=True)
+    starts, stops = zip(*(_box(plan.stages) for plan in plans), strict=True)
     return np.min(starts, 0), np.max(stops, 0) - np.min(starts, 0)
 
 
@@ -29,9 +30,11 @@ def within(plan: Plan, starts: Ints, sizes: Ints) -> Plan:
     return plan.with_stages([first.from_stored(to_source, sizes, first.reductions), *plan.stages[1:]])
 
 
-def _box(warps: Sequence[Warp]) -> tuple[Ints, Ints]:
-    warp = warps[0]
-    if warp.lattices is not None or (len(warps) > 1 and warps[1].joined):
+def _box(stages: Sequence[Stage]) -> tuple[Ints, Ints]:
+    warp, following = stages[0], stages[min(1, len(stages) - 1)]
+    assert isinstance(warp, Warp)
+    # A mosaic, or the rest of a chain, reads the source through this warp with a filter of its own.
+    if warp.lattices is not None or isinstance(following, Collage) or getattr(following, "joined", False):
         return np.zeros_like(warp.source_sizes), warp.source_sizes
     geometry, whole = sampling.lower_warp(warp).geometry.astype(np.float64), warp.source_sizes
     # A homography takes the output's rectangle to the hull of its corners. Waves first move a point by `sway` at most.

@@ -13,19 +13,21 @@ from augreg.backends.plain import upload
 from augreg.core import limits
 from augreg.core.checks import choice, flag, integer, is_number, number, show
 from augreg.core.rng import Ints
-from augreg.ops.plan import Classes, Regions
-from augreg.ops.stages import Bools, Sizes
+from augreg.ops.joins import Paste
+from augreg.ops.plan import CORNER, Classes, Regions
+from augreg.ops.stages import Bools, Join, Sizes, Stage, Warp
 from augreg.planning.program import Program
 from augreg.steps import arguments
 from augreg.targets import sides
 from augreg.targets.geometry import Geometry, InverseGeometry
 from augreg.targets.keypoints import Keypoints
 from augreg.targets.objects import boxes as box_formats
-from augreg.targets.objects import moving, names, oriented, outlines, polygons, reading, results
+from augreg.targets.objects import moving, names, oriented, outlines, pasting, polygons, reading, results
 from augreg.targets.objects.reading import Table, has
+from augreg.targets.parts import Parts
 from augreg.targets.points import ROUNDING
 from augreg.targets.target import Target, set_fields
-from augreg.targets.values import BadSample, as_tensor, length, numbers
+from augreg.targets.values import BadSample, as_tensor, length, numbers, padded_to
 
 _UNNAMED = Keypoints(swap=())
 
@@ -35,7 +37,8 @@ class Objects(Target):
     """A dict of `boxes` and `labels`, to a list of such dicts of tensors, as torchvision's detectors take.
 
     A dict may also have `polygons`, `masks`, `keypoints` and the `fields`, each with a row for each box. Other entries
-    pass untouched. The result gains `index`, the rows that were kept. A box comes from the object's clipped polygon or
+    pass untouched. The result gains `index`, the rows that were kept, and where samples are mixed `source`, each
+    object's sample in the batch. A box comes from the object's clipped polygon or
     mask, if it has one.
 
     Args:
@@ -151,25 +154,29 @@ class Objects(Target):
         if not len(geometry):
             return []
         assert self.output_format
-        moved = moving.moved(table, geometry, self.fit, needs_visibility=self.min_visibility > 0)
-        kept = np.flatnonzero(self._stays(moved) & (~reading.crowds(table) if self.drop_crowds else True))
-        rows = table.rows[kept]
-        counts, index = np.bincount(rows, minlength=len(geometry)), kept - table.starts[rows]
+        parts, moved = self._followed(table, geometry.stages)
+        wanted = ~reading.crowds(table)[parts.objects] if self.drop_crowds else True
+        kept = np.flatnonzero(self._stays(moved) & wanted)
+        origins, rows = parts.objects[kept], parts.owners[parts.object_parts[kept]]
+        counts, sources = np.bincount(rows, minlength=len(geometry)), table.rows[origins]
         if moved.quads is None:
             boxes = box_formats.from_corners(moved.boxes[kept], self.output_format, geometry.sizes[rows])
         else:
             boxes = oriented.from_quads(moved.quads[kept], self.output_format)
         columns: dict[str, results.Column] = {"boxes": boxes.astype(np.float32)}
-        columns |= {"labels": table.labels[kept], "index": index}
-        if table.keypoints is not None:
-            columns["keypoints"] = (self.keypoints or _UNNAMED).moved(table.keypoints[kept], rows, geometry)
+        columns["labels"] = parts.relabeled(table.labels[origins], parts.object_parts[kept])
+        columns["index"] = origins - table.starts[sources]
+        if len(geometry.stages) > len(geometry.warps):
+            columns["source"] = sources
+        if moved.keypoints is not None:
+            columns["keypoints"] = moved.keypoints[kept]
         present = {name for sample in table.samples for name, value in sample.items() if value is not None}
         if "masks" in present or (moved.polygons is not None and self.rasterize):
             columns["masks"] = results.masks(
                 moved, kept, rows, geometry.sizes, self.mask_stride, self.rasterize
             )
         if moved.polygons is not None:
-            slots = np.full(len(table.rows), -1)
+            slots = np.full(len(parts.objects), -1)
             slots[kept] = np.arange(len(kept))
             columns["polygons"] = [*polygons.padded(moved.polygons, slots, rows, len(geometry))]
         samples = [dict(sample) for sample in table.samples]
@@ -177,7 +184,7 @@ class Objects(Target):
             column = (
                 moved.areas[kept].astype(np.float32)
                 if name == "area"
-                else results.field(table, name, kept, counts)
+                else results.field(table, name, origins, counts)
             )
             if isinstance(column, np.ndarray):
                 columns[name] = column
@@ -185,8 +192,55 @@ class Objects(Target):
                 for sample, own in zip(samples, column, strict=True):
                     sample.update({} if own is None else {name: own})
         if unlisted := present.difference(self.fields, names.OWN_ENTRIES):
-            reading.warn_of_unlisted(table, unlisted, counts != np.diff(table.starts))
+            reading.warn_of_unlisted(table, unlisted, not np.array_equal(origins, np.arange(len(table.rows))))
         return self._named(results.with_columns(samples, columns, counts, geometry), table)
+
+    def _followed(self, table: Table, stages: Sequence[Warp | Join]) -> tuple[Parts, moving.Moved]:
+        """The parts of the pictures after these stages, and what has become of the objects in them."""
+        parts = Parts.of(stages, table.rows)
+        if len(parts.warps) < len(stages):
+            table = table.take(parts.objects, parts.object_parts, len(parts.owners))
+        geometry = Geometry.on_host(parts.warps)
+        moved = moving.moved(table, geometry, self.fit, needs_visibility=self.min_visibility > 0)
+        if table.keypoints is not None:
+            moved = moved._replace(
+                keypoints=(self.keypoints or _UNNAMED).moved(table.keypoints, table.rows, geometry)
+            )
+        return parts, pasting.uncovered(table, moved, geometry, parts.covers) if parts.covers else moved
+
+    def with_pastes(self, values: Table, stages: Sequence[Stage]) -> tuple[Stage, ...]:
+        """The stages, with the objects and the masks of each `Paste` filled in."""
+        has_shape = moving.has_shape(values)
+        if len(values.rows) and values.polygons is None and not values.masks:
+            raise ValueError(
+                "CopyPaste pastes objects by their 'masks' or 'polygons', and these have only boxes"
+            )
+        result, can_be_pasted = list(stages), has_shape & ~reading.crowds(values)
+        for at, stage in enumerate(stages):
+            if isinstance(stage, Paste):
+                parts, moved = self._followed(
+                    values, [one for one in result[:at] if isinstance(one, Warp | Join)]
+                )
+                owners = parts.owners[parts.object_parts]
+                result[at] = pasting.chosen(
+                    stage, moved, owners, can_be_pasted[parts.objects] & self._stays(moved)
+                )
+        return tuple(result)
+
+    def loses(self, values: Table, geometry: Geometry) -> bool:
+        """Whether the geometry crops away so much of an object that it is dropped."""
+        visibility = self._followed(values, geometry.stages)[1].visibility
+        real = (values.boxes[:, 2:] > values.boxes[:, :2]).all(1)
+        return bool((real & ((visibility <= 0) | (visibility < self.min_visibility - ROUNDING))).any())
+
+    def padded(self, result: dict[str, Any], canvas: tuple[int, int]) -> dict[str, Any]:
+        height, width = (-(-side // self.mask_stride) for side in canvas)
+        keys = {"masks", (self.keys or {}).get("masks")}
+        return result | {
+            key: padded_to(masks, (height, width), 0)
+            for key, masks in result.items()
+            if key in keys and getattr(masks, "ndim", 0) == 3
+        }
 
     def _stays(self, moved: moving.Moved) -> Bools:
         least_sides = np.broadcast_to(self.min_size, 2)[::-1] - ROUNDING
@@ -250,7 +304,7 @@ class Objects(Target):
     def find_regions(self, values: Table) -> Regions:
         real = (values.boxes[:, 2:] > values.boxes[:, :2]).all(1)
         corners = outlines.rectangles(values.boxes[real], np.flatnonzero(real), values.rows)
-        found = [Regions(corners.points, corners.point_rows)]
+        found = [Regions.of(corners.points, corners.point_rows, CORNER)]
         if values.keypoints is not None:
             found.append((self.keypoints or _UNNAMED).regions(values.keypoints, values.rows))
         return Regions(*map(np.concatenate, zip(*found, strict=True)))

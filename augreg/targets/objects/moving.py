@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from augreg import backends
 from augreg.core.rng import Floats, Ints
 from augreg.ops.stages import Bools
 from augreg.targets.geometry import Geometry
@@ -29,6 +29,7 @@ class Moved(NamedTuple):
     quads: Floats | None  # set for oriented boxes
     polygons: Outlines | None
     masks: dict[int, object_masks.Masks]  # an (H, W) mask for each object that has one
+    keypoints: NDArray[np.float32] | None = None
 
 
 def moved(table: Table, geometry: Geometry, fit: str, needs_visibility: bool) -> Moved:
@@ -38,7 +39,11 @@ def moved(table: Table, geometry: Geometry, fit: str, needs_visibility: bool) ->
     left = np.ones(count, bool)  # the objects that have no shape yet
     if table.polygons is not None:
         polygons, visibility = outlines.follow(table.polygons, geometry.warps, count)
-        boxes, areas, left = polygons.boxes(count), polygons.areas(count), ~has_polygon(table)
+        boxes, areas, left = (
+            polygons.boxes(count),
+            polygons.areas(count),
+            table.polygons.areas(count) <= _NO_AREA,
+        )
 
     masks = _warped_masks(table, geometry)
     by_mask = np.zeros(count, bool)
@@ -60,7 +65,7 @@ def moved(table: Table, geometry: Geometry, fit: str, needs_visibility: bool) ->
         if not guessed:
             areas[left] = shapes.areas(count)[left]
     boxes[~np.isfinite(boxes).all(1)] = 0
-    boxes = box_formats.inside(boxes, geometry.sizes[table.rows])
+    boxes = box_formats.inside(boxes.round(9), geometry.sizes[table.rows])  # so that 0 is not 1e-15
     sides = boxes[:, 2:] - boxes[:, :2]
     sides[(np.diff(boxes.astype(np.float32).reshape(-1, 2, 2), axis=1) <= 0).any((1, 2))] = 0
     if guessed and left.any():
@@ -72,12 +77,16 @@ def moved(table: Table, geometry: Geometry, fit: str, needs_visibility: bool) ->
     if table.quads is not None:
         quads = oriented.moved(table.quads, table.rows, geometry)
         sides = oriented.sides(quads) * (sides > 0)
+    visibility[_centers_cut_away(table, geometry)] = 0
     return Moved(boxes, sides, areas, visibility, quads, polygons, masks)
 
 
-def has_polygon(table: Table) -> Bools:
+def has_shape(table: Table) -> Bools:
+    """Whether each object has a polygon or a mask."""
     count = len(table.rows)
-    return np.zeros(count, bool) if table.polygons is None else table.polygons.areas(count) > _NO_AREA
+    result = np.zeros(count, bool) if table.polygons is None else table.polygons.areas(count) > _NO_AREA
+    result[list(table.masks)] = True
+    return result
 
 
 def box_shapes(table: Table, objects: Ints, geometry: Geometry, fit: str) -> Outlines:
@@ -87,6 +96,18 @@ def box_shapes(table: Table, objects: Ints, geometry: Geometry, fit: str) -> Out
     if fit == "ellipse":
         return outlines.ellipses(table.boxes[objects], objects, table.rows, geometry.matrices)
     return outlines.rectangles(table.boxes[objects], objects, table.rows)
+
+
+def _centers_cut_away(table: Table, geometry: Geometry) -> Bools:
+    """The objects that a crop such as SSD's drops."""
+    dropped = np.zeros(len(table.rows), bool)
+    for at, warp in enumerate(geometry.warps):
+        if warp.by_center is not None:
+            so_far = Geometry.on_host(geometry.warps[: at + 1])
+            centers = so_far.move((table.boxes[:, :2] + table.boxes[:, 2:]) / 2, table.rows)[0]
+            inside = ((centers > 0) & (centers < warp.sizes[table.rows, ::-1])).all(1)
+            dropped |= warp.by_center[table.rows] & ~inside
+    return dropped
 
 
 def _cut_ellipses(table: Table, objects: Ints, geometry: Geometry, visible: Floats) -> Floats:
@@ -104,7 +125,7 @@ def _cut_ellipses(table: Table, objects: Ints, geometry: Geometry, visible: Floa
         *earlier, last = geometry.warps
         rectangles = box_shapes(table, objects, geometry, "corners")
         rest, fractions = outlines.follow(rectangles, earlier, count)
-        moved = Geometry([last], geometry.backend, geometry.device).move(rest.points, rest.point_rows)[0]
+        moved = Geometry.on_host([last]).move(rest.points, rest.point_rows)[0]
         limit, was_cut = rest._replace(points=moved).boxes(count)[objects], fractions[objects, None] < 1
         low, high = (
             np.where(was_cut, np.maximum(low, limit[:, :2]), low),
@@ -127,6 +148,6 @@ def _warped_masks(table: Table, geometry: Geometry) -> dict[int, object_masks.Ma
         # A sample's masks go together, since they share the work of finding each pixel's source.
         stacks = [np.stack([table.masks[at] for at in own.tolist()]) for own in np.split(alike, firsts[1:])]
         warps = [warp.take(rows) for warp in geometry.warps]
-        on_host = Geometry(warps, backends.load("cpu"), torch.device("cpu"))
+        on_host = Geometry.on_host(warps)
         result.update(zip(alike.tolist(), on_host.warp_masks(stacks, 0, torch.uint8).numpy(), strict=True))
     return result

@@ -10,6 +10,7 @@ import numpy as np
 
 from augreg.core.jit import helper, kernel
 from augreg.core.rng import Floats, Ints
+from augreg.ops.joins import picked, ranges
 from augreg.ops.stages import Bools, Matrices, Sizes, Warp
 from augreg.targets import points as point_maps
 from augreg.targets.objects import scanlines
@@ -54,6 +55,27 @@ class Outlines(NamedTuple):
         """The same outlines, which know the objects whose area is not the sum that the shoelace formula gives."""
         tangled = scanlines.tangled(self.points, self.starts, self.objects, count)
         return self._replace(tangled=tangled if tangled.any() else None)
+
+    def take(self, objects: Ints, rows: Ints) -> Outlines:
+        """The outlines of these objects, numbered anew, and in the samples `rows`."""
+        rings, numbers = picked(self.objects, objects)
+        lengths = np.diff(self.starts)[rings]
+        points, tangled = (
+            ranges(self.starts[rings], lengths),
+            None if self.tangled is None else self.tangled[rings],
+        )
+        starts = np.append(0, lengths.cumsum())
+        return Outlines(
+            self.points.take(points, 0), self.cut[points], starts, numbers, rows[numbers], tangled
+        )
+
+    def without(self, gone: Bools) -> Outlines:
+        """With no points left for the objects that are `gone`."""
+        lengths = np.diff(self.starts) * ~gone[self.objects]
+        points = ranges(self.starts[:-1], lengths)
+        return self._replace(
+            points=self.points[points], cut=self.cut[points], starts=np.append(0, lengths.cumsum())
+        )
 
     def boxes(self, count: int) -> Floats:
         """(count, 4) as x1, y1, x2, y2. An object with no outline has x2 < x1."""

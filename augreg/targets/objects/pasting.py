@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from augreg import backends
 from augreg.core.rng import Ints, Stream, derive
 from augreg.ops.joins import Paste
 from augreg.ops.stages import Bools, all_equal
@@ -43,8 +42,7 @@ def chosen(stage: Paste, moved: Moved, owners: Ints, can_be_pasted: Bools) -> Pa
 
 def uncovered(table: Table, moved: Moved, geometry: Geometry, covers: Sequence[Cover]) -> Moved:
     """The objects without what has been pasted over them. One that has only a box is taken to fill it."""
-    count, has_shape = len(table.rows), moving.has_polygon(table)
-    has_shape[list(table.masks)] = True
+    count, has_shape = len(table.rows), moving.has_shape(table)
     boxed = np.flatnonzero(~has_shape)
     boxes = outlines.follow(moving.box_shapes(table, boxed, geometry, "corners"), geometry.warps, count)[0]
     keypoints, hidden = moved.keypoints, np.zeros(count, bool)
@@ -94,7 +92,6 @@ def _cover(part: int, geometry: Geometry, covers: Sequence[Cover]) -> Bools | No
         if rows[part] >= 0:
             mask = masks[rows[part]]
             if warps := [warp.take(slice(part, part + 1)) for warp in geometry.warps[first_warp:]]:
-                later = Geometry(warps, backends.load("cpu"), torch.device("cpu"))
-                mask = later.warp_masks([mask[None]], 0, torch.uint8)[0].numpy().view(bool)
+                mask = Geometry.on_host(warps).warp_masks([mask[None]], 0, torch.uint8)[0].numpy().view(bool)
             result = mask if result is None else result | mask
     return result

@@ -42,6 +42,22 @@ class Table(NamedTuple):
     keypoints: Floats | None = None  # (M, K, 3)
     given: Sequence[Mapping[str, Any]] = ()  # the samples under the user's own names
 
+    def take(self, objects: Ints, rows: Ints, count: int) -> Table:
+        """These objects, as those of `count` other samples. `rows` has each one's, in ascending order."""
+        masks = {
+            at: self.masks[old]
+            for at, old in enumerate(objects.tolist() if self.masks else ())
+            if old in self.masks
+        }
+        quads, keypoints = (None if one is None else one[objects] for one in (self.quads, self.keypoints))
+        starts, polygons = (
+            rows.searchsorted(np.arange(count + 1)),
+            self.polygons and self.polygons.take(objects, rows),
+        )
+        return Table(
+            [], starts, rows, self.boxes[objects], self.labels[objects], quads, polygons, masks, keypoints
+        )
+
 
 def has(sample: Mapping[str, Any], key: str) -> bool:
     return sample.get(key) is not None
@@ -129,9 +145,9 @@ def crowds(table: Table) -> Bools:
     return result
 
 
-def warn_of_unlisted(table: Table, unlisted: Iterable[str], changed: Bools) -> None:
-    """Of entries that have a row for each box in every sample, where some samples' objects have `changed`."""
-    if not changed.any():
+def warn_of_unlisted(table: Table, unlisted: Iterable[str], changed: bool) -> None:
+    """Of entries that have a row for each box in every sample, if the objects have `changed`."""
+    if not changed:
         return
     counts = np.diff(table.starts).tolist()
     for name in unlisted:

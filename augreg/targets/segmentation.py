@@ -15,7 +15,7 @@ import torch
 from augreg.backends import joining
 from augreg.backends.pieces import Pieces
 from augreg.core import limits
-from augreg.core.checks import integer, show
+from augreg.core.checks import flag, integer, show
 from augreg.core.rng import Ints
 from augreg.io import config
 from augreg.ops.batch import Stack
@@ -44,6 +44,7 @@ class Segmentation(Target):
         ignore: The value of pixels that belong to no class.
         swap: The pairs of classes, by name or index, that trade places in a mirror image.
         fill: The value outside the source, such as in the corners of a rotation. None is `ignore`.
+        reduce_labels: Whether 0 becomes `ignore` and each other class one less, as for ADE20K in Hugging Face.
 
     Example:
         >>> pipeline = ar.Pipeline([ar.Shift(x=(1, 1))], targets=ar.Segmentation(fill=0))
@@ -55,6 +56,7 @@ class Segmentation(Target):
     ignore: int = 255
     swap: sides.Pairs = ()
     fill: int | None = dataclasses.field(default=None, kw_only=True)
+    reduce_labels: bool = dataclasses.field(default=False, kw_only=True)
 
     __repr__ = config.as_call
 
@@ -62,6 +64,7 @@ class Segmentation(Target):
         ignore = integer("ignore", self.ignore, -(2**63), 2**63 - 1)
         fill = None if self.fill is None else integer("fill", self.fill, -(2**63), 2**63 - 1)
         set_fields(self, ignore=ignore, swap=sides.checked_pairs(self.swap), fill=fill)
+        set_fields(self, reduce_labels=flag("reduce_labels", self.reduce_labels))
 
     @property
     def outside(self) -> int:
@@ -78,6 +81,13 @@ class Segmentation(Target):
         return dataclasses.replace(self, swap=pairs)
 
     def read(self, targets: Sequence[Any], sizes: Sizes) -> _Masks:
+        if self.reduce_labels:
+            masks = (
+                to_numpy(_checked_mask(one, row, sizes)).astype(np.int64) for row, one in enumerate(targets)
+            )
+            return _Masks(
+                [np.where((one == 0) | (one == self.ignore), self.ignore, one - 1) for one in masks]
+            )
         if isinstance(targets, np.ndarray | torch.Tensor) and len(targets):
             _checked_mask(targets[0], 0, sizes)
             if (sizes == sizes[0]).all():

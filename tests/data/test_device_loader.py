@@ -2,6 +2,9 @@
 
 import collections
 import multiprocessing
+import os
+import subprocess
+import sys
 import threading
 import time
 
@@ -13,7 +16,8 @@ from torch.utils import data as stock
 
 import augreg as ar
 from augreg import backends
-from augreg.data.loading import transfer
+from augreg.core import threads
+from augreg.data.loading import encoded, fetch, transfer
 from tests.support import triton_on_cpu
 from tests.support.strategies import pixels
 
@@ -146,13 +150,72 @@ def test_the_next_batches_travel_during_the_step_and_the_threads_end(folder, cou
 @pytest.mark.parametrize(
     "damage", [lambda data: data[:2000], lambda data: data[:700] + b"\xff\xc0" * 9 + b"\xff\xd9"]
 )
-def test_a_broken_file_is_named_after_the_batches_before_it(folder, decode, damage):
+def test_a_broken_file_is_named_and_costs_only_its_batch(folder, decode, damage):
     path = folder / "a" / "5.jpg"
     path.write_bytes(damage(path.read_bytes()))
-    dataset, seen = ar.ImageFolder(folder, decode=decode), []
+    dataset = ar.ImageFolder(folder, decode=decode)
+    batches = iter(ar.DataLoader(dataset, crops(), train=True, batch_size=2, device="cpu"))
+    next(batches), next(batches)
     with pytest.raises(OSError, match=r"5\.jpg"):
-        seen.extend(ar.DataLoader(dataset, crops(), train=True, batch_size=2, device="cpu"))
-    assert len(seen) == 2
+        next(batches)
+    assert len(list(batches)) == 1
+
+
+@pytest.fixture
+def reading_threads(monkeypatch):
+    asked, parallel_map = [], threads.parallel_map
+    for module in (fetch, encoded):
+        monkeypatch.setattr(
+            module, "parallel_map", lambda *given: asked.append(given[2]) or parallel_map(*given)
+        )
+    return asked
+
+
+def test_a_failing_decoder_is_one_warning_and_all_threads_decode(folder, monkeypatch, reading_threads):
+    def decode_jpeg(*arguments):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setitem(sys.modules, "torchcodec.decoders", None)
+    monkeypatch.setattr("torchvision.io.decode_jpeg", decode_jpeg)
+    dataset, options = ar.ImageFolder(folder, decode="device"), {"train": True, "batch_size": 4}
+    with pytest.warns(UserWarning, match="decoded on the CPU: CUDA out of memory") as warned:
+        batches = list(ar.DataLoader(dataset, crops(), device="cpu", num_workers=3, **options))
+    assert sum("decode=" in str(one.message) for one in warned) == 1 and reading_threads == [3] * 4
+    torch.testing.assert_close(batches, list(ar.DataLoader(dataset, crops(), **options)), atol=1e-4, rtol=0)
+
+
+def test_under_torchrun_a_rank_reads_on_its_share_of_the_cores(folder, monkeypatch, reading_threads):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(12), raising=False)
+    loader = ar.DataLoader(ar.ImageFolder(folder), crops(), train=True, batch_size=8, device="cpu")
+    list(loader)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    list(loader)
+    assert reading_threads == [1, 3]
+
+
+def test_an_open_iterator_at_exit_is_silent(folder):
+    script = f"""
+import augreg as ar
+batches = iter(ar.DataLoader(ar.ImageFolder({str(folder)!r}), ar.Pipeline([]), train=True, device="cpu"))
+next(batches)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("kind", ["soft targets", "objects"])
+def test_targets_follow_in_the_background(monkeypatch, kind):
+    if kind == "objects":
+        objects = {"boxes": [[10, 10, 90, 90]], "labels": [0], "polygons": [[10, 10, 90, 10, 50, 90]]}
+        dataset, workers = [(image, objects) for image, _ in PHOTOS], 1
+        pipeline = crops(targets=ar.Objects("xyxy"))
+    else:
+        dataset, workers, pipeline = ar.ArrayDataset(SMALL, LABELS), 0, ar.Pipeline([ar.MixUp()], classes=4)
+    target, used = pipeline.route.target, []
+    follow = target.follow
+    monkeypatch.setattr(target, "follow", lambda *given: used.append(threading.get_ident()) or follow(*given))
+    list(ar.DataLoader(dataset, pipeline, train=True, batch_size=4, device="cpu", num_workers=workers))
+    assert used and threading.get_ident() not in used
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -165,6 +228,7 @@ def test_decoding_on_the_device_with_every_orientation_and_other_files(folder, d
         return decode(data, *args)
 
     decoded = []
+    monkeypatch.setitem(sys.modules, "torchcodec.decoders", None)
     monkeypatch.setattr(torchvision.io, "decode_jpeg", decode_jpeg)
     for image, n in PHOTOS:  # smooth, so that decoders agree
         exif, path = Image.Exif(), folder / "a" / f"{n}.jpg"

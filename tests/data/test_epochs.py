@@ -1,6 +1,8 @@
 """The epoch and the position in it, held to torch's loader by a model."""
 
 import copy
+import dataclasses
+import inspect
 import itertools
 import json
 import pickle
@@ -102,35 +104,73 @@ def arguments(kind):
     )
 
 
-class Model:
-    """torch's loader gives the order, and a direct call gives the draws."""
+class Shelf(stock.Dataset):
+    """Samples that change during the training, of which one can't be read."""
 
-    def __init__(self, kind):
+    def __init__(self):
+        self.version, self.broken = 0, 5
+
+    def __len__(self):
+        return COUNT
+
+    def __getitem__(self, index):
+        if index == self.broken:
+            raise OSError(f"sample {index} is broken")
+        value = (COUNT * self.version + int(index)) % 256
+        return np.full((2, 2, 1), value, np.uint8), value
+
+
+class Model:
+    """torch's loader reads the samples, and a direct call gives the draws."""
+
+    def __init__(self, kind, dataset=DATA):
         options, self.sampler = arguments(kind)
-        self.loader, self.epoch = stock.DataLoader(range(COUNT), **options), 0
+        self.loader = stock.DataLoader(self, collate_fn=self.augmented, **options)
+        self.dataset, self.epoch = dataset, 0
+
+    def __getitems__(self, ids):
+        self.seen += map(int, ids)
+        return [self.dataset[index] for index in ids]
+
+    def augmented(self, samples):
+        # A call counts how often an id has occurred, so it gets the epoch's earlier ids too.
+        images = [DATA.images[0]] * (len(self.seen) - len(samples)) + [image for image, _ in samples]
+        images = noisy()(images, ids=self.seen, epoch=self.running)[-len(samples) :]
+        return images, torch.tensor([label for _, label in samples])
 
     def batches(self):
-        epoch, self.epoch, seen = self.epoch, self.epoch + 1, []
+        self.running, self.epoch, self.seen = self.epoch, self.epoch + 1, []
         if hasattr(self.sampler, "set_epoch"):
-            self.sampler.set_epoch(epoch)
-        for ids in self.loader:
-            seen += ids.tolist()
-            images = noisy()(DATA.images[seen], ids=seen, epoch=epoch)
-            yield ids.tolist(), images[-len(ids) :].tolist()
+            self.sampler.set_epoch(self.running)
+        return iter(self.loader)
 
 
-def play(kind, seed, moves, **workers):
+def outcome(batches):
+    try:
+        return read([next(batches)])
+    except (OSError, StopIteration) as error:
+        return type(error)
+
+
+def play(kind, seed, moves, dataset=DATA, **workers):
     def build(seed):
         options, sampler = arguments(kind)
         options = {"shuffle": True, "batch_size": SIZE} if kind == "shuffle" else options
-        loader = make(seed=seed, **options, **workers)
+        loader = make(dataset, seed, **options, **workers)
         return loader, loader.sampler if kind == "shuffle" else sampler
 
     def set_epoch(epoch):
         ways = [loader, loader.batch_sampler, loader.batch_sampler.sampler, sampler]
         chance.choice([way for way in ways if hasattr(way, "set_epoch")]).set_epoch(epoch)
 
-    chance, model, (loader, sampler) = random.Random(seed), Model(kind), build(0)
+    def compare(ours, theirs, steps):
+        for _ in range(steps):
+            assert outcome(ours) == outcome(theirs)
+            if isinstance(dataset, Shelf) and not loader.num_workers and chance.random() < 0.4:
+                dataset.version, dataset.broken = dataset.version + 1, chance.randrange(2 * COUNT)
+
+    chance, model, (loader, sampler) = random.Random(seed), Model(kind, dataset), build(0)
+    everything = len(loader) + 1
     for _ in range(moves):
         move = chance.choice(["iterate", "peek", "break", "set_epoch", "repeat", "restore", "unused"])
         if move in ("set_epoch", "repeat"):
@@ -139,23 +179,22 @@ def play(kind, seed, moves, **workers):
         elif move == "unused":
             iter(loader)
         else:
-            stop = {"iterate": None, "peek": 1}.get(move, chance.randint(1, len(loader)))
-            expected = model.batches()
-            assert read(itertools.islice(loader, stop)) == list(itertools.islice(expected, stop))
+            stop = {"iterate": everything, "peek": 1}.get(move, chance.randint(1, len(loader)))
+            compare(iter(loader), expected := model.batches(), stop)
             if move == "restore":
-                state, finished = json.loads(json.dumps(loader.state_dict())), stop == len(loader)
+                state = json.loads(json.dumps(loader.state_dict()))
                 loader, sampler = build(seed=9)
                 loader.load_state_dict(state)
                 if chance.random() < 0.5:
                     set_epoch(state["epoch"])
-                assert ([] if finished else read(loader)) == list(expected)
-    assert read(loader) == list(model.batches())
+                compare(iter(loader if stop < len(loader) else ()), expected, everything - stop)
+    compare(iter(loader), model.batches(), everything)
 
 
 @pytest.mark.parametrize("kind", SAMPLERS)
 def test_any_sequence_of_moves_gives_torchs_samples_with_their_epochs_draws(kind):
     for seed in range(6):
-        play(kind, seed, 14)
+        play(kind, seed, 14, Shelf() if seed % 2 else DATA)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +208,7 @@ def test_any_sequence_of_moves_gives_torchs_samples_with_their_epochs_draws(kind
     ],
 )
 def test_the_same_with_workers(kind, workers, persistent):
-    play(kind, 0, 10, num_workers=workers, persistent_workers=persistent)
+    play(kind, 0, 10, Shelf(), num_workers=workers, persistent_workers=persistent)
 
 
 def test_the_released_order_of_shuffle():
@@ -207,10 +246,10 @@ def test_an_epoch_that_was_set_before_the_loader_was_built_stands(kind):
     (options, sampler), model = arguments(kind), Model(kind)
     sampler.set_epoch(4)
     model.epoch = 4
-    ours, theirs = read(make(**options)), list(model.batches())
+    ours, theirs = read(make(**options)), read(model.batches())
     assert [ids for ids, _ in ours] == [ids for ids, _ in theirs] and (kind == "hidden" or ours == theirs)
     sampler.set_epoch(5)
-    assert read(make(**options)) == list(model.batches())
+    assert read(make(**options)) == read(model.batches())
 
 
 def test_the_users_sampler_stays_theirs():
@@ -305,3 +344,67 @@ def test_a_pickled_loader_of_an_iterable_data_set_takes_its_epoch():
 @pytest.mark.parametrize("kind", ["shuffle", "rank 1", "weighted"])
 def test_the_same_with_a_device(kind):
     play(kind, 1, 10, device="cpu")
+    play(kind, 2, 10, Shelf(), device="cpu")
+
+
+@dataclasses.dataclass
+class Rotating(stock.Sampler):
+    offset: int = 0
+
+    def set_epoch(self, n):
+        self.offset = n
+
+    def __iter__(self):
+        return iter(np.roll(range(COUNT), -self.offset))
+
+
+def test_a_sampler_is_as_if_no_loader_had_seen_it():
+    sampler, unseen = Rotating(), Rotating()
+    loader = make(sampler=sampler, batch_size=COUNT)
+    sampler.set_epoch(n=2)
+    unseen.set_epoch(n=5)
+    assert loader.state_dict()["epoch"] == 2 and read(loader)[0][0][0] == 2
+    assert type(sampler) is Rotating and sampler == Rotating(2) and vars(sampler) == {"offset": 2}
+    assert list(inspect.signature(sampler.set_epoch).parameters) == ["n"]
+    assert pickle.dumps(sampler) == pickle.dumps(Rotating(2))
+
+
+def test_two_loaders_around_one_sampler_count_for_themselves():
+    sampler = stock.DistributedSampler(DATA, 2, 0)
+    first, second, alone = make(sampler=sampler), make(sampler=sampler), Model("rank 0")
+    for _ in range(3):
+        expected = [label for ids, _ in read(alone.batches()) for label in ids]
+        assert [[ids[0] for ids, _ in read(loader)] for loader in (first, second)] == [expected] * 2
+
+
+def resumed_labels(batches, saved, loaded):
+    loader, resumed = make(shuffle=True, batch_size=saved), make(shuffle=True, batch_size=loaded)
+    first = read(itertools.islice(loader, batches))
+    resumed.load_state_dict(loader.state_dict())
+    return sorted(label for labels, _ in first + read(resumed) for label in labels)
+
+
+def test_a_state_resumes_at_another_batch_size():
+    assert resumed_labels(2, 2, 4) == resumed_labels(1, 6, 3) == list(range(COUNT))
+    with pytest.warns(UserWarning, match="saved with batches of 2, and this loader has 4"):
+        assert set(resumed_labels(3, 2, 4)) == set(range(COUNT))
+
+
+def test_a_state_for_another_number_of_ranks_is_a_warning():
+    two, three = (make(sampler=stock.DistributedSampler(DATA, ranks, 0)) for ranks in (2, 3))
+    next(iter(two))
+    with pytest.warns(UserWarning, match="6 batches in an epoch, and this loader has 4"):
+        three.load_state_dict(two.state_dict())
+
+
+def test_a_stream_goes_on_after_an_error_if_its_iterator_does():
+    class Reader(stock.IterableDataset):
+        def __iter__(self):
+            return map(Shelf().__getitem__, range(COUNT))
+
+    def labels(loader):
+        batches = iter(loader)
+        return [one if isinstance(one := outcome(batches), type) else one[0][0] for _ in range(6)]
+
+    expected = [[0, 1, 2], OSError, [6, 7, 8], [9, 10, 11], StopIteration, StopIteration]
+    assert labels(make(Reader(), batch_size=3)) == labels(stock.DataLoader(Reader(), 3)) == expected

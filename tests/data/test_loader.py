@@ -1,3 +1,4 @@
+import inspect
 import pickle
 
 import numpy as np
@@ -291,3 +292,55 @@ def test_settings_take_effect_with_the_next_epoch(workers):
         loader.pipeline = None
     loader.train = True
     assert epochs(loader, 1) == [expected(3)]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1}, {"device": "cpu"}], ids=str)
+def test_a_subclass_takes_rows_in_its_own_way(options):
+    class Shifted(ar.ArrayDataset):
+        def take(self, indexes):
+            return self.images[indexes], self.labels[indexes] + 100
+
+    loader = ar.DataLoader(Shifted(IMAGES, LABELS), noisy(), train=True, batch_size=4, **options)
+    assert labels_of(loader) == (LABELS + 100).tolist()
+
+
+def test_a_subclass_reads_files_in_its_own_way(tmp_path):
+    class Black(ar.ImageFolder):
+        def pixels(self, index):
+            return 0 * super().pixels(index)
+
+    (tmp_path / "a").mkdir()
+    Image.fromarray(IMAGES[0]).save(tmp_path / "a" / "0.jpg")
+    ((images, _),) = ar.DataLoader(Black(tmp_path, reduce=True), ar.Pipeline([]), train=True)
+    assert images.shape == (1, 3, 10, 10) and not images.any()
+
+
+@pytest.mark.parametrize("train", [True, False])
+def test_a_pipeline_with_a_call_of_its_own_is_a_warning(train):
+    class Doubled(ar.Pipeline):
+        def __call__(self, *arguments):
+            return 2 * super().__call__(*arguments)
+
+    with pytest.warns(UserWarning, match="never calls Doubled.__call__"):
+        ar.DataLoader(DATA, Doubled([]), train=train)
+
+
+def test_a_collate_function_is_refused_when_it_is_set():
+    loader = ar.DataLoader(DATA, noisy(), train=True, batch_size=14)
+    with pytest.raises(ValueError, match="collate_fn is refused"):
+        loader.collate_fn = list
+    assert epochs(loader, 1) == [expected(0)]
+
+
+def test_the_signature_shows_the_usual_arguments():
+    assert {"batch_size", "shuffle", "num_workers"} <= set(inspect.signature(ar.DataLoader).parameters)
+
+
+def test_a_pickle_keeps_a_users_attributes_and_has_a_version():
+    loader = ar.DataLoader(DATA, noisy(), train=True, batch_size=4)
+    loader.note = "mine"
+    assert pickle.loads(pickle.dumps(loader)).note == "mine"
+    state = loader.__getstate__()
+    state["_saved"]["version"] += 1
+    with pytest.raises(ValueError, match="Upgrade augreg"):
+        object.__new__(ar.DataLoader).__setstate__(state)

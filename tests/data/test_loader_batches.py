@@ -74,11 +74,81 @@ def test_a_sampler_that_reacts_to_the_training_is_not_read_ahead(options):
     assert seen == [0, 1, 2, 3]
 
 
-def test_a_bad_label_fails_with_its_own_batch():
-    dataset, seen = ar.ArrayDataset(IMAGES, [0] * 22 + [9]), []
-    with pytest.raises(ValueError, match="label 9"):
-        seen.extend(load(dataset, ar.Pipeline([ar.LabelNoise(0.1)], classes=4)))
-    assert len(seen) == 4
+@pytest.mark.parametrize("options", [{}, {"device": "cpu"}], ids=str)
+@pytest.mark.parametrize("bad", ["label 9", "NaN"])
+def test_a_bad_sample_costs_only_its_own_batch(bad, options):
+    images, labels = IMAGES / np.float32(255), LABELS.copy()
+    pipeline = ar.Pipeline([ar.LabelNoise(0.1), ar.Solarize(), ar.MixUp()], classes=4, seed=0)
+    expected = list(load(ar.ArrayDataset(images, labels), pipeline))
+    images[7], labels[7] = (np.nan, 0) if bad == "NaN" else (0, 9)
+    batches = iter(load(ar.ArrayDataset(images, labels), pipeline, **options))
+    first = next(batches)
+    with pytest.raises(ValueError, match=bad):
+        next(batches)
+    same([first, *batches], [expected[0], *expected[2:]], 1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"device": "cpu"}], ids=str)
+@pytest.mark.parametrize("guard", [None, ar.Guard(["0"])])
+def test_an_image_and_its_label_are_read_together(monkeypatch, guard, options):
+    def fill(labels):
+        """An image's left half holds its label, and its right half is white."""
+        dataset.labels[:], dataset.images[:, :, 6:] = labels, 255
+        dataset.images[:, :, :6] = labels[:, None, None, None]
+
+    monkeypatch.setattr(schedule, "_VALUES_IN_A_JOB", (5 * IMAGES[0].size,) * 2)
+    dataset, seen = ar.ArrayDataset(IMAGES.copy(), LABELS.copy()), []
+    fill(LABELS)
+    pipeline = ar.Pipeline([ar.Flip(p=1)], classes=4, guard=guard)
+    for images, labels in load(dataset, pipeline, batch_size=2, **options):
+        assert (255 * images.amin((1, 2, 3))).round().tolist() == labels.tolist()
+        flipped = images[:, 0, 0, 0] == 1  # the guard must have judged the label that is delivered
+        assert flipped.tolist() == [guard is None or label != 0 for label in labels]
+        seen += labels.tolist()
+        fill((LABELS + 1) % 4)
+    assert seen[-10:] == ((LABELS + 1) % 4)[-10:].tolist()
+
+
+@pytest.mark.parametrize("way", ["calls", "arrays", "device"])
+def test_a_users_draw_is_not_run_ahead(way):
+    @dataclass(frozen=True)
+    class Lift(ar.PixelStep):
+        def draw(self, rng, size):
+            return (np.full(len(rng), strength),)
+
+        def apply(self, images, amount):
+            return 0 * images + amount.view(-1, 1, 1, 1)
+
+    pipeline = ar.Pipeline([Lift()])
+    loader = load(DATA, pipeline, batch_size=1, device="cpu" if way == "device" else None)
+    results = map(pipeline, IMAGES) if way == "calls" else (images for images, _ in loader)
+    for step in range(len(IMAGES)):
+        strength = step / 32
+        assert next(results).mean() == strength
+
+
+@pytest.mark.parametrize("options", WAYS, ids=str)
+@pytest.mark.parametrize("batching", ["list", "pad"])
+def test_listed_and_padded_images_come_as_from_a_call(batching, options):
+    mixed = [(image[: 12 - n % 3], label) for n, (image, label) in enumerate(DATA)]
+    pipeline = ar.Pipeline([ar.Flip(), ar.GaussianNoise(0.1)], batching=batching, seed=0)
+    for dataset in (DATA, mixed):
+        batches = list(load(dataset, pipeline, views=2, **options))
+        assert len(batches) == 5
+        for start, ((first, second), labels) in zip(range(0, 23, 5), batches, strict=True):
+            ids = range(23)[start : start + 5]
+            expected, _ = pipeline([dataset[n][0] for n in ids], labels, ids, 0)
+            same((first, labels), (expected, torch.from_numpy(LABELS[ids])))
+            assert type(first) is type(second) is type(expected)
+
+
+@pytest.mark.parametrize("options", WAYS[2:], ids=str)
+def test_external_steps_run_on_the_host_before_the_transfer(options):
+    import albumentations
+
+    dropout = ar.Albumentations(albumentations.PixelDropout(0.3, p=1))
+    pipeline = ar.Pipeline([ar.Flip(), dropout, ar.RandomCrop(8)], seed=0)
+    same(list(load(list(DATA), pipeline, views=2, **options)), list(load(DATA, pipeline, views=2)))
 
 
 def test_labels_that_are_no_numbers_pass():

@@ -1,6 +1,8 @@
-"""Lightning and Accelerate in one process: the batches of a plain loop, however they handle the loader."""
+"""Other libraries' trainers in one process: the batches of a plain loop, however they handle the loader."""
 
 import copy
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -177,3 +179,21 @@ def test_lightning_predicts_and_tells_a_writer_the_indexes(model, kind, train):
     model.predict_dataloader = lambda: make_loader(kind, train=train)
     assert trainer(callbacks=Writer()).predict(model) == expected
     assert kind == "stream" or written == 2 * expected
+
+
+def test_hugging_faces_trainer_has_the_right_loss_and_evaluates_without_augmentation(monkeypatch):
+    def recorded(logits, targets):
+        steps.append((logits.requires_grad, targets))
+        return cross_entropy(logits, targets)
+
+    steps, cross_entropy = [], torch.nn.functional.cross_entropy
+    monkeypatch.setattr(torch.nn.functional, "cross_entropy", recorded)
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "hugging_face_trainer.py"))
+    soft = torch.cat([targets for training, targets in steps if training])
+    assert soft.shape == (len(example["samples"]), 4) and (soft.amax(1) < 1).any()
+    assert not torch.equal(*soft.amax(1).chunk(2)) and example["model"].config.problem_type is None
+    images, labels = zip(*(sample.values() for sample in example["samples"][1::2]), strict=True)
+    logits = example["model"].eval()(ar.Pipeline([ar.Resize((16, 16))])(images)).logits
+    assert example["metrics"]["eval_loss"] == pytest.approx(
+        cross_entropy(logits, torch.tensor(labels)).item()
+    )

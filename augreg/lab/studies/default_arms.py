@@ -11,8 +11,8 @@ from augreg.guard import Guard
 from augreg.lab.studies.design import Candidate
 from augreg.lab.training import defaults
 from augreg.lab.training.defaults import Appearance
-from augreg.lab.training.run_config import RunConfig, sets_size
-from augreg.steps import ColorJitter, CutMix, Flip, MixUp, OneOf, RandomResizedCrop, Rotate, TrivialAugment
+from augreg.lab.training.run_config import RunConfig
+from augreg.steps import ColorJitter, CutMix, Flip, MixUp, OneOf, Rotate, TrivialAugment
 from augreg.steps.base import Step
 
 BASELINE, COMBINED = "none", "all"
@@ -20,7 +20,7 @@ GUARD_ARMS = ("half_turn", "half_turn_guarded")
 
 _SHRINKAGES = (0.4, 3.8, 12)  # see Training.decay_for
 _PRETRAINED_SHRINKAGES = {"head": (0.1, 0.5, 2), "all": (0.01, 0.1)}
-_CROP_SCALE = (0.35, 1.0)
+_CROP_AREA = 0.35  # the least
 _REDUCED = 0.3  # regularizers that each help alone are often too much together
 
 
@@ -58,7 +58,9 @@ def regularizers(plain: RunConfig, look: Appearance, photos: bool) -> dict[str, 
         }
     return {
         "weight_decay": decay,
-        "resized_crop": Regularizer("p", (0.5, 1), functools.partial(_with_crop, look=look), reducible=False),
+        "resized_crop": Regularizer(
+            "p", (0.5, 1), lambda run, p: defaults.with_crop(run, look, _CROP_AREA, p), reducible=False
+        ),
         "flip": _sometimes(Flip(), (0.5,)),
         "color": _sometimes(ColorJitter(0.4, 0.4, 0.4)),
         "trivial_augment": _sometimes(TrivialAugment()),
@@ -101,11 +103,3 @@ def six_and_nine(classes: Sequence[str]) -> tuple[str, str] | None:
 def _sometimes(step: Step, chances: tuple[float, ...] = (0.5, 1)) -> Regularizer:
     """The strength is a probability, so that a head's training can try several on the same features."""
     return Regularizer("p", chances, lambda run, p: run.with_steps([replace(step, p=p)]), reducible=False)  # type: ignore[type-var]
-
-
-def _with_crop(run: RunConfig, p: float, look: Appearance) -> RunConfig:
-    """The crop takes the place of the model's own resizing, which stays for evaluation."""
-    crop = RandomResizedCrop((look.height, look.width), _CROP_SCALE, eval_fraction=1, p=p)
-    others = [step for step in run.pipeline.steps if not sets_size([step])]
-    cropped = run.with_pipeline(steps=others, eval_steps=None).with_first_steps([crop])
-    return cropped.with_pipeline(eval_steps=run.preprocessing)

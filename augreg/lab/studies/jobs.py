@@ -1,16 +1,23 @@
-"""What a worker does for a study: a run, or the features of a few images."""
+"""What a worker does for a study or a search: a run, the features of a few images, or another task."""
 
 from __future__ import annotations
 
 import io
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from augreg.lab import devices
 from augreg.lab.studies.folds import Folds
+from augreg.lab.studies.subsamples import Subsample
 from augreg.lab.training import experiment, features
 from augreg.lab.training.checkpoint import to_bytes, weights_on_cpu
 from augreg.lab.training.choice import Factory
@@ -24,6 +31,7 @@ class Job:
     """Train, unless `weights` are given. Then test if `final`, or else return the weights for later.
 
     Where only the head trains, `features` has each split's, by part and then by the fields of a FeatureSet.
+    A `brief` job measures nothing on the training images, and returns no weights.
     """
 
     config: RunConfig
@@ -32,6 +40,22 @@ class Job:
     final: bool
     weights: bytes | None = None
     features: dict[str, list[dict[str, Views]]] | None = None
+    brief: bool = False
+    subsample: Subsample | None = None
+    deadline: float | None = None  # as time.time() gives it
+
+
+class Task(ABC):
+    """Any other work that needs a worker, and whose result is stored like a run's."""
+
+    deadline: float | None = None
+
+    @abstractmethod
+    def perform(self, bench: Bench) -> Record: ...
+
+
+class _DeadlinePassed(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -50,15 +74,21 @@ class Bench:
     test_noise: float
     views: int
     factory: Factory | None = None
+    threads: int = 1  # sums round differently on more, and a study's results must not depend on --jobs
     _warm: bool = False
 
-    def __call__(self, job: Job | Extraction) -> tuple[Record, bytes | None] | list[Views]:
-        # Sums are rounded differently on more threads, and a result must not depend on --jobs.
+    def __call__(self, job: Job | Task | Extraction) -> tuple[Record, bytes | None] | list[Views] | None:
+        """None if the job's deadline came first."""
         threads = torch.get_num_threads()
-        torch.set_num_threads(1)
+        torch.set_num_threads(self.threads)
         try:
             with devices.alone():
-                return self._run(job) if isinstance(job, Job) else self._extract(job)
+                if isinstance(job, Extraction):
+                    return self._extract(job)
+                with _stopped_at(job.deadline):
+                    return self._run(job) if isinstance(job, Job) else (job.perform(self), None)
+        except _DeadlinePassed:
+            return None
         finally:
             torch.set_num_threads(threads)
 
@@ -72,31 +102,37 @@ class Bench:
         )
 
     def _run(self, job: Job) -> tuple[Record, bytes | None]:
-        trial, record = self._experiment(job), {}
+        trial, record = self.experiment(job), {}
         if job.weights is None:
-            self._warm_up(trial)
+            self.warm_up(trial)
             run = trial.fit(job.seed, self.device)
             model, record = run.model, trial.training_record(run, self.device)
             if run.diverged:
                 return record, None
             if not job.final:
-                return record, to_bytes(weights_on_cpu(model))
+                return record, None if job.brief else to_bytes(weights_on_cpu(model))
         else:
             with devices.seeded(job.seed, self.device):
                 model = trial.new_model().to(self.device)
             model.load_state_dict(torch.load(io.BytesIO(job.weights), weights_only=True))
         return record | trial.test_record(model, self.device, self.test_noise), None
 
-    def _experiment(self, job: Job) -> Experiment[Any]:
+    def experiment(self, job: Job) -> Experiment[Any]:
+        trial: Experiment[Any]
         if job.features is None:
-            return experiment.on_images(job.config, self.folds.splits(job.fold), job.seed, self.factory)
-        sets = {
-            name: FeatureSet(**{field: Views.joined([part[field] for part in parts]) for field in parts[0]})
-            for name, parts in job.features.items()
-        }
-        return experiment.on_features(job.config, self.feed(job.config), sets)
+            splits = self.folds.splits(job.fold)
+            splits = job.subsample.of_images(splits, job.seed) if job.subsample else splits
+            trial = experiment.on_images(job.config, splits, job.seed, self.factory)
+        else:
+            sets = {
+                name: FeatureSet(**{kind: Views.joined([part[kind] for part in parts]) for kind in parts[0]})
+                for name, parts in job.features.items()
+            }
+            sets = job.subsample.of_features(sets, job.seed) if job.subsample else sets
+            trial = experiment.on_features(job.config, self.feed(job.config), sets)
+        return replace(trial, seen=None, watched=None) if job.brief else trial
 
-    def _warm_up(self, trial: Experiment[Any]) -> None:
+    def warm_up(self, trial: Experiment[Any]) -> None:
         """One step, so that a process's imports don't count toward the time of its first arm."""
         if self._warm:
             return
@@ -106,3 +142,20 @@ class Bench:
         torch.empty(30 * 2**20, dtype=torch.uint8)
         brief = replace(trial.config, training=replace(trial.config.training.unregularized(), steps=1))
         replace(trial, config=brief, val=None, watched=None).fit(0, self.device)
+
+
+@contextmanager
+def _stopped_at(deadline: float | None) -> Iterator[None]:
+    """Past the deadline, the next call of any model in this thread ends the block."""
+    if deadline is None:
+        yield
+        return
+    thread = threading.get_ident()
+
+    def check(*_: object) -> None:
+        if time.time() > deadline and threading.get_ident() == thread:
+            raise _DeadlinePassed
+
+    check()
+    with register_module_forward_pre_hook(check):
+        yield

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 import numpy as np
 
 from augreg.lab.progress import progress_bar
-from augreg.lab.studies.jobs import Bench, Extraction, Job
+from augreg.lab.studies.jobs import Bench, Extraction, Job, Task
 from augreg.lab.studies.store import Store, features_name, run_name
 from augreg.lab.studies.workers import Mapper
 from augreg.lab.training import features
@@ -50,12 +50,19 @@ class Runs:
             if job.final and not record["diverged"] and "test_error" not in record:
                 todo[name] = replace(job, weights=self.store.weights(name))
         # Jobs that only test are short, so they go last and fill the gaps.
-        todo = self._with_features(dict(sorted(todo.items(), key=lambda item: item[1].weights is not None)))
+        todo = self.with_features(dict(sorted(todo.items(), key=lambda item: item[1].weights is not None)))
         with progress_bar(title, len(todo), "run", self.progress and bool(todo), smoothing=0) as bar:
-            for name, (record, weights) in self.perform(todo):
+            for _ in self.finish(todo):
+                bar.update()
+
+    def finish(self, jobs: Mapping[str, Job | Task]) -> Iterator[tuple[str, Record | None]]:
+        """Do the jobs, and store and yield each record. One that missed its deadline has none."""
+        for name, result in self.perform(jobs):
+            if result is not None:
+                record, weights = result
                 self._records[name] = self._records.get(name, {}) | record
                 self.store.save(name, self._records[name], weights)
-                bar.update()
+            yield name, self._records.get(name)
 
     def of(self, config: RunConfig, seeds: Sequence[int]) -> list[Record]:
         """For each seed, one record that covers all the folds."""
@@ -91,7 +98,7 @@ class Runs:
             merged["ece"] = calibration_error(merged["confidences"], correct)
         return merged
 
-    def _with_features(self, jobs: dict[str, Job]) -> dict[str, Job]:
+    def with_features(self, jobs: dict[str, Job]) -> dict[str, Job]:
         """Hand each job that trains only a head its features, computing those that no earlier job needed."""
         needs = {name: self._needs(job) for name, job in jobs.items() if job.config.model.finetune == "head"}
         missing: dict[int, dict[str, Request]] = {}

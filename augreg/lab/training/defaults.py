@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from augreg.lab.training.run_config import RunConfig
+from augreg.lab.training.run_config import RunConfig, sets_size
 from augreg.lab.training.splits import Splits, sample
-from augreg.steps import GaussianNoise, LabelSmoothing, Normalize, Rotate, Scale, Shift
+from augreg.steps import GaussianNoise, LabelSmoothing, Normalize, RandomResizedCrop, Rotate, Scale, Shift
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Appearance:
     ground: float | None
     energy: float = 0
     channels: int = 1
+    mean: float = 0.5
+    unit_range: bool = True  # whether the pixels are in 0..1, as color steps need
 
     @classmethod
     def of(cls, splits: Splits, run: RunConfig) -> Appearance:
@@ -39,7 +41,11 @@ class Appearance:
         plain = 0 <= ground <= 1 and float(((edges - ground).abs().amax(1) < 0.04).float().mean()) > 0.5
         channels, height, width = images.shape[1:]
         deviation, energy = float(images.std(correction=0)), float(inputs.square().sum()) / len(inputs)
-        return cls(height, width, deviation, round(ground, 2) if plain else None, energy, channels)
+        # Bicubic resizing overshoots a little.
+        mean, unit_range = float(images.mean()), bool(images.min() > -0.25 and images.max() < 1.25)
+        return cls(
+            height, width, deviation, round(ground, 2) if plain else None, energy, channels, mean, unit_range
+        )
 
     def noise(self, fraction: float) -> float:
         """A fraction of the pixels' own deviation, as a round number."""
@@ -70,6 +76,14 @@ def with_geometry(run: RunConfig, strength: float, look: Appearance) -> RunConfi
     if look.ground is None:
         return run.with_pipeline(border="reflect")
     return run.with_pipeline(border="constant", fill=look.ground)
+
+
+def with_crop(run: RunConfig, look: Appearance, least_area: float, p: float = 1.0) -> RunConfig:
+    """A random crop in place of the model's own resizing, which stays for evaluation."""
+    crop = RandomResizedCrop((look.height, look.width), (least_area, 1.0), eval_fraction=1, p=p)
+    others = [step for step in run.pipeline.steps if not sets_size([step])]
+    cropped = run.with_pipeline(steps=others, eval_steps=None).with_first_steps([crop])
+    return cropped.with_pipeline(eval_steps=run.preprocessing)
 
 
 def with_noise(run: RunConfig, strength: float) -> RunConfig:

@@ -54,7 +54,7 @@ class Experiment(Generic[D]):
     train: D
     val: D | None
     test: D | None
-    seen: D
+    seen: D | None
     watched: D | None
 
     def fit(self, seed: int, device: torch.device, progress: bool = False) -> Run:
@@ -66,11 +66,12 @@ class Experiment(Generic[D]):
         """Everything that is known without the test set."""
         names = ("diverged", "val_error", "val_loss", "best_step", "refit_steps", "seconds")
         record = {name: getattr(run, name) for name in names}
+        watched = () if self.watched is None else zip(run.curve, run.watched, strict=True)
         record["curve"] = [
             {**check._asdict(), "clean_loss": loss if math.isfinite(loss) else None, "train_error": error}
-            for check, (loss, error) in zip(run.curve, run.watched, strict=True)
+            for check, (loss, error) in watched
         ]
-        if not run.diverged:
+        if not run.diverged and self.seen is not None:
             record["train_error"] = self.feed.scores(run.model, self.seen, device).error
         if not run.diverged and run.val_scores is not None:
             record["val_predictions"] = run.val_scores.predictions.tolist()

@@ -34,7 +34,8 @@ _STEPS = """
     Fog GridHoles HSVJitter Holes ISONoise JPEG MedianBlur RGBShift Rain Shadow Sharpen Snow SunFlare ToneCurve
     UniformNoise UnsharpMask
     Always Identity SomeOf
-    Resample
+    Affine BoxSafeCrop Crop CropAndPad GridDistortion MeshDistortion NoiseDistortion OpticalDistortion Pad
+    Perspective Resample
 """.split()  # noqa: SIM905
 
 # Names load on first use, so that `augreg --help` does not wait for torch.

@@ -24,7 +24,7 @@ EYES = np.array([[36.0, 43.0], [90.0, 50.0]])  # the cat's
 def strip(step: object, code: str, photos: list[np.ndarray]) -> Image.Image:
     """The original, and then its variants."""
     labels = [0] * VARIANTS + [1, 2] * 20  # the others are partners for mixing
-    batch, declared = [photos[label] for label in labels], isinstance(step, ar.CropAround)
+    batch, declared = [photos[label] for label in labels], step.traits.needs_regions
     pipeline = ar.Pipeline([step], classes=CLASSES, seed=1, targets=ar.Keypoints() if declared else None)
     if declared:
         images, targets = pipeline(batch[:VARIANTS], [EYES] * VARIANTS)[0], np.zeros(VARIANTS)

@@ -76,7 +76,21 @@ def lower(warps: Sequence[Warp], clamp: Bools | bool = False) -> LoweredWarp:
                 fields[at, n] = address, *lattice.shape[:2]
     all_waves = np.concatenate(waves, axis=1) if wave_count else waves[0]
     geometry, links = np.empty((count, sampling.COLUMNS)), np.zeros((count, len(warps), LINK))
-    _join(rows, sizes, fields, np.array(settings), all_waves, sampling.reductions_of(first), geometry, links)
+    # OpenCV enlarges by area too, with a box that is narrower than a pixel.
+    narrowest = (
+        1e-3 if any(warp.interpolation == "area" and warp.antialias is False for warp in warps) else 1.0
+    )
+    _join(
+        rows,
+        sizes,
+        fields,
+        np.array(settings),
+        all_waves,
+        sampling.reductions_of(first),
+        narrowest,
+        geometry,
+        links,
+    )
     geometry[:, sampling.CLAMP] = clamp
     return LoweredWarp(geometry, all_waves, warps[-1].sizes, fill, best, links, lattices)
 
@@ -147,8 +161,9 @@ def _is_bent(field: Any, settings: Any, waves: Any) -> bool:
 
 @kernel
 def _join(
-    rows: Any, sizes: Any, fields: Any, settings: Any, waves: Any, reductions: Any, geometry: Any, links: Any
-) -> None:
+    rows: Any, sizes: Any, fields: Any, settings: Any, waves: Any, reductions: Any, narrowest_box: float,
+    geometry: Any, links: Any,
+) -> None:  # fmt: skip
     last = len(rows) - 1
     for n in range(len(geometry)):
         kind, bent = -1.0, False
@@ -217,7 +232,7 @@ def _join(
         else:
             path = FILTERED if aliases or kind >= LANCZOS3 else INTERPOLATED
         row, widest = geometry[n], widest_radius(sizes[0, n], sizes[last + 1, n])
-        narrowest = 1e-3 if kind == AREA and path == RESIZE else 1.0
+        narrowest = narrowest_box if kind == AREA and path == RESIZE else 1.0
         widest = widest if path == RESIZE or (path == FILTERED and aliases) else 1.0
         for column in range(9):
             row[column] = whole[column]

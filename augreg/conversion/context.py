@@ -15,6 +15,7 @@ from augreg.steps.always import Always, is_deterministic
 from augreg.steps.base import Step
 from augreg.steps.choices import Group, Identity, OneOf
 from augreg.steps.libraries import is_albumentations, is_preprocessing, leaves, members, name_of
+from augreg.steps.resample import Resample
 from augreg.steps.wrapped import Form, Wrapped
 
 # The type that a torchvision pipeline takes, by the first of these that it has.
@@ -158,6 +159,8 @@ class Context:
         if _normalizes(steps):
             return self.always_preprocessed(steps, p, name)
         step = as_one(steps)
+        if isinstance(step, Resample):  # inside, the chance can be the step's own
+            return [dataclasses.replace(step, steps=tuple(self.with_chance(list(step.steps), p, name)))]
         if any(one.for_eval() is not None for one in steps):
             return [OneOf((step, Identity()), (p, round(1 - p, 12)))]
         return [dataclasses.replace(step, p=step.p * p) if hasattr(step, "p") else Group((step,), p)]  # type: ignore[type-var]

@@ -62,7 +62,7 @@ class Link:
             s.traits.drops_by_center and not s.excludes(slot) for s in self.slots
         ):
             return False  # the canvas must stay that crop's window
-        if not self.sampling.own and not sampling.own:
+        if not self.sampling.own and not sampling.own and not traits.hides_cropped:
             # Padding must not show what an earlier step of the same warp has cropped away.
             hides = traits.pads_with_fill and not all(
                 s.traits.fills_canvas or s.excludes(slot) for s in self.slots
@@ -80,7 +80,10 @@ class Link:
 
 def joins(links: Sequence[Link], new: Link) -> bool:
     """Whether the new link is interpolated together with the earlier ones."""
-    if not any(link.sampling.own or link.distorts for link in (links[-1], new)):
+    if (
+        not any(link.sampling.own or link.distorts for link in (links[-1], new))
+        and not new.slots[0].traits.hides_cropped
+    ):
         return False
     if new.shows_fill and any(link.shows_fill and link.sampling.fill != new.sampling.fill for link in links):
         return False

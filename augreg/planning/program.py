@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Callable, Sequence
 
@@ -35,9 +36,13 @@ class Program:
         check_order(self.slots, guard is not None)
         self.class_names, self.guard, self.seed, self.sampling = class_names, guard, seed, sampling
         self.rules = guard.bind(class_names) if guard else None
-        moving = zip(self.slots, samplings(self.slots, sampling), strict=True)
+        moving = list(zip(self.slots, samplings(self.slots, sampling), strict=True))
         self.samplings = {sampling, *(own for slot, own in moving if slot.traits.moves_pixels)}
         self.reflects = any(own.border in MIRRORING for own in self.samplings)
+        unscaled = itertools.takewhile(lambda pair: not pair[0].traits.normalizes, moving)
+        self._brightest_fill = max(
+            (max(own.fill) for slot, own in unscaled if slot.traits.moves_pixels), default=0
+        )
         self._segments = lay_out(self.slots, sampling)
         self._channel_needs = _channel_needs(self.slots, len(sampling.fill))
         self._image_checks = [slot.traits.check_images for slot in self.slots if slot.traits.check_images]
@@ -108,6 +113,12 @@ class Program:
         self.check_channels(batch.channels, segment=0)
         if self.needs_unit_range:
             batch.check_unit_range(self.needs_unit_range)
+        if (fill := self._brightest_fill) > 1 and batch.holds_integers:
+            warnings.warn(
+                f"fill is {fill:g}, and integer images are scaled to 0..1 before it is used, so it is far brighter "
+                f"than white. Did you mean {fill:g} / {batch.white:g}?",
+                stacklevel=1,
+            )
         for check in self._image_checks:
             check(batch)
 
@@ -180,8 +191,8 @@ def _channel_needs(slots: Sequence[Slot], fill_count: int) -> list[dict[int | No
         needs: dict[int | None, str] = {}
         if traits.is_external:
             segments, given = [*segments, dict(fill)], None
-        elif traits.sampling and len(traits.sampling.fill or ()) > 1:
-            needs = {len(traits.sampling.fill or ()): f"{slot.name}'s fill"}
+        elif traits.sampling and (values := len(traits.sampling.fill or ())) > 1:
+            needs = {None if values == 3 else values: f"{slot.name}'s fill"}
         elif traits.channels is not None or traits.needs_rgb:
             needs = {traits.channels: slot.name}
         elif given and traits.moves_pixels:

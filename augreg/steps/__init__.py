@@ -19,8 +19,9 @@ from augreg.steps.color import (
 from augreg.steps.crops import CenterCrop, Letterbox, Orient, RandomCrop, RandomResizedCrop, Resize
 from augreg.steps.detail import JPEG, Downscale, Emboss, Sharpen, UnsharpMask
 from augreg.steps.detection import IoUCrop, ZoomOut
+from augreg.steps.distortions import GridDistortion, MeshDistortion, NoiseDistortion, OpticalDistortion
 from augreg.steps.external import Albumentations
-from augreg.steps.framing import CropAround, RandomResize
+from augreg.steps.framing import BoxSafeCrop, CropAround, RandomResize
 from augreg.steps.geometry import Elastic, Flip, Rotate, Rotate90, Scale, Shear, Shift, Tilt
 from augreg.steps.holes import GridHoles, Holes
 from augreg.steps.joining import CopyPaste, Mosaic
@@ -37,7 +38,9 @@ from augreg.steps.noise import (
     SpeckleNoise,
     UniformNoise,
 )
+from augreg.steps.padding import Crop, CropAndPad, Pad
 from augreg.steps.policies import RandAugment, TrivialAugment
+from augreg.steps.projective import Affine, Perspective
 from augreg.steps.resample import Resample
 from augreg.steps.some_of import SomeOf
 from augreg.steps.tones import CLAHE, BrightnessContrast, HSVJitter, RGBShift, ToneCurve
@@ -46,11 +49,13 @@ from augreg.steps.weather import Fog, Rain, Shadow, Snow, SunFlare
 __all__ = [
     "CLAHE",
     "JPEG",
+    "Affine",
     "Albumentations",
     "Always",
     "AutoContrast",
     "Blur",
     "BoxBlur",
+    "BoxSafeCrop",
     "BrightnessContrast",
     "CenterCrop",
     "ChannelDropout",
@@ -60,6 +65,8 @@ __all__ = [
     "Channels",
     "ColorJitter",
     "CopyPaste",
+    "Crop",
+    "CropAndPad",
     "CropAround",
     "CutMix",
     "Defocus",
@@ -74,6 +81,7 @@ __all__ = [
     "GaussianNoise",
     "GeometricStep",
     "Grayscale",
+    "GridDistortion",
     "GridHoles",
     "Group",
     "HSVJitter",
@@ -87,12 +95,17 @@ __all__ = [
     "Letterbox",
     "Mask",
     "MedianBlur",
+    "MeshDistortion",
     "MixUp",
     "Mosaic",
     "MotionBlur",
+    "NoiseDistortion",
     "Normalize",
     "OneOf",
+    "OpticalDistortion",
     "Orient",
+    "Pad",
+    "Perspective",
     "PixelStep",
     "PoissonNoise",
     "Posterize",

@@ -10,7 +10,7 @@ import numpy as np
 
 from augreg.core.rng import Stream, derive
 from augreg.ops.plan import Samples
-from augreg.steps.base import Request, Step, Traits
+from augreg.steps.base import Distortion, Request, Step, Traits
 from augreg.steps.choices import checked_steps
 
 _TRIAL_SAMPLES = 64
@@ -62,7 +62,7 @@ def is_deterministic(step: Step) -> bool:
         return False
     if traits.branches:
         return all(is_deterministic(one) for one in traits.branches[0])
-    if traits.needs_regions or not traits.actions:
+    if traits.needs_regions or not traits.actions or Distortion in traits.actions:
         return False
     keys, sizes = derive(0, np.arange(_TRIAL_SAMPLES)), np.tile(_TRIAL_SIZE, (_TRIAL_SAMPLES, 1))
     try:

@@ -60,11 +60,25 @@ def ends(value: Any) -> tuple[Any, Any]:
     return value if isinstance(value, tuple) else (value, value)
 
 
-def fill(value: Any) -> Any:
-    checked = (number if is_number(value) else several)("fill", value, -_LARGEST_FLOAT, _LARGEST_FLOAT)
+def fill(value: Any, largest: float = _LARGEST_FLOAT) -> Any:
+    checked = (number if is_number(value) else several)("fill", value, -largest, largest)
     if checked == ():
         raise ValueError("fill is empty. Give one number, or one for each channel")
     return checked
+
+
+def sides(name: str, value: Any) -> int | tuple[int, ...]:
+    """Pixels for all sides, for (sides, top and bottom), or for (left, top, right, bottom)."""
+    if is_number(value):
+        return integer(name, value, 0, limits.MAX_SIDE)
+    checked = several(name, value, 0, limits.MAX_SIDE, integer)
+    if len(checked) not in (1, 2, 4):
+        raise ValueError(f"{name} must be 1, 2 or 4 numbers, not {len(checked)}")
+    return checked
+
+
+def four_sides(value: int | tuple[int, ...]) -> tuple[int, ...]:
+    return ((value if isinstance(value, tuple) else (value,)) * 4)[:4]
 
 
 def size(name: str, value: Any) -> Size:

@@ -88,6 +88,7 @@ class Traits(NamedTuple):
     fills_canvas: bool = False  # the whole input becomes the whole output
     stays_inside: bool = False  # the output shows nothing from outside the input, as with fills_canvas
     copies: bool = False  # it moves whole pixels, one to one
+    hides_cropped: bool = False  # its padding must not show what earlier steps have cropped away
     pads_with_fill: bool = False  # whatever the pipeline's border is
     pastes_boxes: bool = False  # it mixes a part of each image only
 
@@ -239,9 +240,15 @@ class GeometricStep(Step):
             whole = np.tile(_IDENTITY, (len(request.size), 1, 1))
             whole[:, : drawn.shape[-2], : drawn.shape[-1]] = drawn
             drawn = whole
-        if request.on is not None:
-            drawn = np.where(request.on, drawn.transpose(1, 2, 0), _IDENTITY[..., None]).transpose(2, 0, 1)
-        return [Move(drawn, request.size)]
+        return moved(request, drawn, request.size)
+
+
+def moved(request: Request, matrices: Matrices, sizes: Sizes) -> list[Action]:
+    """A move of the samples that get the step. The others stay as they are, at their own size."""
+    if request.on is not None:
+        matrices = np.where(request.on, matrices.transpose(1, 2, 0), _IDENTITY[..., None]).transpose(2, 0, 1)
+        sizes = sizes if sizes is request.size else np.where(request.on[:, None], sizes, request.size)
+    return [Move(matrices, sizes)]
 
 
 class PixelStep(Step):
@@ -286,6 +293,12 @@ class _Applied:
                 f"{type(self.step).__name__}.apply must return a tensor of the shape {tuple(frames.shape)}, not {got}"
             )
         return result.float().reshape(images.shape)
+
+
+def normals(rng: Stream, count: int) -> Floats:
+    """`count` rows of standard normal values, with a column per sample."""
+    radius, turns = rng.block(2 * count).reshape(2, count, -1)
+    return np.sqrt(-2 * np.log1p(-radius)) * np.cos(2 * np.pi * turns)
 
 
 def affine(

@@ -5,24 +5,25 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
 from augreg.core import limits
-from augreg.core.checks import choice, flag, integer, is_number, number
+from augreg.core.checks import choice, flag, integer, number
 from augreg.core.jit import kernel
 from augreg.core.rng import Floats, Ints, Stream
 from augreg.guard.poses import POSES
 from augreg.ops.plan import CORNER, KEYPOINT, PIXEL, Regions
 from augreg.ops.stages import Bools, Matrices, Sizes
 from augreg.steps import arguments
-from augreg.steps.arguments import Size, ends
+from augreg.steps.arguments import Size, WholeRange, ends
 from augreg.steps.base import Action, Move, Request, Step, Traits, affine
 
 Box = tuple[Any, Any, Any, Any]  # left, top, width, height
 _TRIES = 10
+_MOST_AREA = 4  # a try that is larger than the image fails, and torchvision allows such ranges
 _ASPECT_TOLERANCE = 1.1
 _ROUNDINGS: dict[str, Callable[[Floats], Floats]] = {
     "even": lambda start: np.where(start < 0, np.trunc(start), np.rint(start)),
@@ -31,11 +32,36 @@ _ROUNDINGS: dict[str, Callable[[Floats], Floats]] = {
 }
 
 
+def shown(box: Box, size: Sizes, out: Sizes) -> Matrices:
+    """The maps that stretch a box of each image over a canvas of `out`."""
+    left, top, width, height = box
+    across, down = out[:, 1] / width, out[:, 0] / height
+    x, y = (size[:, 1] - width) / 2 - left, (size[:, 0] - height) / 2 - top
+    return affine(len(out), xx=across, yy=down, x=x * across, y=y * down)
+
+
 class CropOrResize(Step):
     """Stretches a box of the image over the output. A sample that `p` leaves out gets the evaluation form."""
 
     size: Size
     traits = Traits(actions=(Move,))
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """Other libraries take the height and the width as two arguments."""
+        two = args[:2] if args else (kwargs.get("height"), kwargs.get("width"))
+        if len(two) == 2 and all(isinstance(side, int | np.integer) for side in two):
+            name, advice = (
+                cls.__name__,
+                f"For a height and a width, give one pair: {cls.__name__}({tuple(map(int, two))})",
+            )
+            second = [*cls.__dataclass_fields__, ""][1]  # type: ignore[attr-defined]
+            if not args or second not in ("padding", "margin"):
+                raise TypeError(f"{name}: the size is one argument. {advice}")
+            if two[1] > max(two[0] / 2, 8):
+                warnings.warn(
+                    f"{name}({two[0]}, {two[1]}) has a {second} of {two[1]}. {advice}", stacklevel=2
+                )
+        return super().__new__(cls)
 
     def checked(self) -> dict[str, Any]:
         return {"size": arguments.size("size", self.size)}
@@ -52,10 +78,7 @@ class CropOrResize(Step):
         return self
 
     def _matrices(self, request: Request, out: Sizes) -> Matrices:
-        left, top, width, height = self.box(request)
-        across, down = out[:, 1] / width, out[:, 0] / height
-        x, y = (request.size[:, 1] - width) / 2 - left, (request.size[:, 0] - height) / 2 - top
-        return affine(len(out), xx=across, yy=down, x=x * across, y=y * down)
+        return shown(self.box(request), request.size, out)
 
     def act(self, request: Request) -> list[Action]:
         out = self.resized(request.size)
@@ -71,34 +94,54 @@ class Resize(CropOrResize):
     """Resize the whole image.
 
     Args:
-        size: (height, width) in pixels, or one number for the shorter side.
-        max_size: with one number as `size`, the most pixels that the longer side may get.
+        size: (height, width), or one number for the shorter side.
+        max_size: A cap on the longer side, where the aspect ratio is kept.
+        fit: Keep the aspect ratio, and take the largest size that lies "inside" `size`, or the smallest that can
+            "cover" it. One number is then a square, so `Resize(512, fit="inside")` sets the longer side.
+        rounding: Where the aspect ratio is kept, sides are rounded down, as in torchvision's `Resize`. "even" and
+            "floor" round their product with the factor instead, as other transforms do.
 
     Example:
-        >>> ar.Pipeline([ar.Resize(80, max_size=120)])(np.zeros((20, 40, 3), np.uint8)).shape
-        torch.Size([3, 60, 120])
+        >>> ar.Pipeline([ar.Resize(80, max_size=100)])(np.zeros((30, 60), np.uint8)).shape
+        torch.Size([1, 50, 100])
     """
 
     size: Size
-    max_size: int | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    max_size: int | None = None
+    fit: str | None = None
+    rounding: str | None = None
     traits = Traits(actions=(Move,), fills_canvas=True)
 
     def checked(self) -> dict[str, Any]:
         checked = super().checked()
         if self.max_size is not None:
             checked["max_size"] = integer("max_size", self.max_size, 1, limits.MAX_SIDE)
-            if isinstance(checked["size"], tuple):
-                raise ValueError("max_size caps a resize of the shorter side, so size must be one number")
+        for name, options in (("fit", ("inside", "cover")), ("rounding", ("even", "floor"))):
+            if getattr(self, name) is not None:
+                checked[name] = choice(name, getattr(self, name), options)
+        if isinstance(checked["size"], tuple) and not self.fit and (self.max_size or self.rounding):
+            raise ValueError(
+                "max_size and rounding keep the aspect ratio, so size must be one number, or fit must be set"
+            )
         return checked
 
     def resized(self, size: Sizes) -> Sizes:
-        if isinstance(self.size, tuple):
+        if isinstance(self.size, tuple) and not self.fit:
             return super().resized(size)
-        sizes = size * self.size // size.min(1, keepdims=True)
-        if self.max_size is None:
-            return sizes
-        longer = sizes.max(1, keepdims=True)
-        return np.where(longer > self.max_size, sizes * self.max_size // longer, sizes).clip(min=1)
+        wanted, longest = np.array(ends(self.size)), self.max_size or math.inf
+        factors = wanted / size
+        axis = (factors.argmin(1) if self.fit == "inside" else factors.argmax(1))[:, None]
+        before = np.take_along_axis(size, axis, 1)
+        if self.rounding:
+            factor = np.minimum(wanted[axis] / before, longest / size.max(1, keepdims=True))
+            return (
+                (np.rint if self.rounding == "even" else np.floor)(size * factor).astype(np.int64).clip(min=1)
+            )
+        out = size * wanted[axis] // before
+        if self.max_size:
+            out = out * self.max_size // out.max(1, keepdims=True).clip(min=self.max_size)
+        return out.clip(min=1)
 
     def box(self, request: Request) -> Box:
         request.rng.note("resize to {}×{}", *self.resized(request.size).T)
@@ -165,7 +208,7 @@ class CenterCrop(CropOrResize):
 
     size: Size
     rounding: str = "even"
-    traits = Traits(actions=(Move,), ends_warp=True)
+    traits = Traits(actions=(Move,), ends_warp=True, copies=True)
 
     def checked(self) -> dict[str, Any]:
         return super().checked() | {"rounding": choice("rounding", self.rounding, _ROUNDINGS)}
@@ -204,28 +247,21 @@ class RandomCrop(CropOrResize):
     pad_if_needed: bool = False
     foreground: float = field(default=0, kw_only=True)
 
-    @property
-    def traits(self) -> Traits:  # type: ignore[override]
-        return Traits(actions=(Move,), needs_regions=(CORNER, KEYPOINT, PIXEL) if self.foreground else ())
-
     def checked(self) -> dict[str, Any]:
-        if is_number(self.padding):
-            padding: Any = integer("padding", self.padding, 0, limits.MAX_SIDE)
-        else:
-            padding = arguments.several("padding", self.padding, 0, limits.MAX_SIDE, integer)
-            if len(padding) not in (1, 2, 4):
-                raise ValueError(f"padding must be 1, 2 or 4 numbers, not {len(padding)}")
         return super().checked() | {
-            "padding": padding,
+            "padding": arguments.sides("padding", self.padding),
             "pad_if_needed": flag("pad_if_needed", self.pad_if_needed),
             "foreground": number("foreground", self.foreground, 0, 1),
         }
 
+    @property
+    def traits(self) -> Traits:
+        pads = self.pad_if_needed or any(arguments.four_sides(self.padding))
+        return Traits(actions=(Move,), needs_regions=(CORNER, KEYPOINT, PIXEL) if self.foreground else (), copies=True, stays_inside=not pads)
+
     def box(self, request: Request) -> Box:
         height, width = ends(self.size)
-        left, top, right, bottom = (
-            (self.padding if isinstance(self.padding, tuple) else (self.padding,)) * 4
-        )[:4]
+        left, top, right, bottom = arguments.four_sides(self.padding)
         last_x, last_y = request.size[:, 1] + (right - width), request.size[:, 0] + (bottom - height)
         small = ((last_x < -left) | (last_y < -top)) & request.mask
         if not self.pad_if_needed and small.any():
@@ -300,17 +336,35 @@ def _first_fit(draws: Any, size: Any, least: float, most: float, low: float, hig
 
 @dataclass(frozen=True)
 class RandomResizedCrop(CropOrResize):
-    """Crop a random fraction (`scale`) of the area, with a random aspect (`ratio`), and resize it."""
+    """Crop a random part of the image, and resize it.
+
+    Args:
+        size: The output's size.
+        scale: The range of the crop's share of the area.
+        ratio: The range of the crop's width over its height.
+        eval_fraction: How much of the largest central window evaluation shows.
+        p: The chance that a sample gets the step. The others get its evaluation form.
+        heights: A range for the crop's height in pixels, in place of `scale`. The crop is cut down to the image.
+
+    Example:
+        >>> ar.Pipeline([ar.RandomResizedCrop(16)])(np.zeros((30, 60, 3), np.uint8)).shape
+        torch.Size([3, 16, 16])
+    """
 
     size: Size
     scale: tuple[float, float] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
     eval_fraction: float = 0.875
     p: float = 1.0
+    heights: WholeRange | None = field(default=None, kw_only=True)
+    traits = Traits(actions=(Move,), stays_inside=True)
 
     def checked(self) -> dict[str, Any]:
         return super().checked() | {
-            "scale": arguments.pair("scale", self.scale, 1e-6, 1),
+            "heights": None
+            if self.heights is None
+            else arguments.span("heights", self.heights, 1, limits.MAX_SIDE, check=integer),
+            "scale": arguments.pair("scale", self.scale, 1e-6, _MOST_AREA),
             "ratio": arguments.pair("ratio", self.ratio, 1e-3, 1e3),
             "eval_fraction": number("eval_fraction", self.eval_fraction, 0.01, 1),
         }
@@ -319,7 +373,7 @@ class RandomResizedCrop(CropOrResize):
         super().__post_init__()
         height, width = ends(self.size)
         (low, high), aspect = self.ratio, width / height
-        if not low / _ASPECT_TOLERANCE <= aspect <= high * _ASPECT_TOLERANCE:
+        if self.heights is None and not low / _ASPECT_TOLERANCE <= aspect <= high * _ASPECT_TOLERANCE:
             warnings.warn(
                 f"RandomResizedCrop stretches crops with a width over height of {low:.2g}..{high:.2g} to "
                 f"{height}×{width}, so training sees distorted shapes and evaluation does not. "
@@ -329,7 +383,12 @@ class RandomResizedCrop(CropOrResize):
 
     def box(self, request: Request) -> Box:
         rng, (full_height, full_width) = request.rng, request.size.T
-        height, width = fitting_box(rng, request.size, self.scale, self.ratio)
+        if self.heights is None:
+            height, width = fitting_box(rng, request.size, self.scale, self.ratio)
+        else:
+            tall, (low, high) = rng.integers(*ends(self.heights)), self.ratio
+            wide = np.floor(tall * (low * (high / low) ** rng.uniform()))
+            height, width = np.minimum(tall, full_height), wide.clip(1, full_width)
         top, left = rng.integers(0, full_height - height), rng.integers(0, full_width - width)
         # As torchvision does, fall back to the largest central crop of an allowed aspect.
         if not height.all():
@@ -351,6 +410,7 @@ class CenterResizedCrop(CropOrResize):
 
     size: Size
     fraction: float
+    traits = Traits(actions=(Move,), stays_inside=True)
 
     def checked(self) -> dict[str, Any]:
         return super().checked() | {"fraction": number("fraction", self.fraction, 0.01, 1)}
@@ -372,7 +432,12 @@ class Orient(Step):
     def traits(self) -> Traits:
         mirrors = bool(np.linalg.det(POSES[self.pose]) < 0)
         return Traits(
-            actions=(Move,), can_mirror=mirrors, fills_canvas=True, unconditional=True, comes_first=True
+            actions=(Move,),
+            can_mirror=mirrors,
+            fills_canvas=True,
+            copies=True,
+            unconditional=True,
+            comes_first=True,
         )
 
     def checked(self) -> dict[str, Any]:

@@ -1,19 +1,20 @@
-"""Steps that move pixels and keep the canvas."""
+"""Steps that move the whole picture."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from augreg.core import limits
-from augreg.core.checks import choice, integer, number
+from augreg.core.checks import choice, flag, integer, number
 from augreg.core.rng import Stream
 from augreg.ops.stages import Matrices, Sizes
 from augreg.steps.arguments import Range, WholeRange, around, span
-from augreg.steps.base import Action, Displacement, GeometricStep, Move, Request, Step, Traits, affine
+from augreg.steps.base import Action, Displacement, GeometricStep, Move, Request, Step, Traits, affine, moved
 
 _AXES = ("horizontal", "vertical")
 _WAVES = 12
@@ -61,13 +62,35 @@ class Shift(GeometricStep):
 
 @dataclass(frozen=True)
 class Rotate(GeometricStep):
-    """Rotate about the center. Positive angles are counter-clockwise."""
+    """Rotate about the center.
+
+    Args:
+        degrees: The angle's range. Positive is counter-clockwise.
+        p: The chance that a sample gets the step.
+        expand: Enlarge the canvas to hold the whole rotated image, as Pillow does.
+
+    Example:
+        >>> ar.Pipeline([ar.Rotate((45, 45), expand=True)])(np.zeros((10, 10), np.uint8)).shape
+        torch.Size([1, 16, 16])
+    """
 
     degrees: Range
     p: float = 1.0
+    expand: bool = field(default=False, kw_only=True)
 
     def checked(self) -> dict[str, Any]:
-        return {"degrees": span("degrees", self.degrees, -720, 720)}
+        return {"degrees": span("degrees", self.degrees, -720, 720), "expand": flag("expand", self.expand)}
+
+    def act(self, request: Request) -> list[Action]:
+        if not self.expand:
+            return super().act(request)
+        matrices, size = self.draw(request.rng, request.size), request.size
+        extents = (np.abs(matrices[:, 1::-1, 1::-1]) @ size[..., None])[..., 0].round(6)
+        # The canvas grows by whole pixels on each side, unless the turn is a quarter.
+        grown = np.ceil((size + extents) / 2) - np.floor((size - extents) / 2)
+        return moved(
+            request, matrices, np.where(np.abs(matrices[:, :1, 0]) < 1e-12, extents, grown).astype(np.int64)
+        )
 
     def draw(self, rng: Stream, size: Sizes) -> Matrices:
         degrees = rng.uniform(*around(self.degrees))
@@ -79,22 +102,64 @@ class Rotate(GeometricStep):
 
 @dataclass(frozen=True)
 class Rotate90(GeometricStep):
-    """Rotate by 0°, 90°, 180° or 270°. The canvas keeps its size."""
+    """Rotate by 0°, 90°, 180° or 270°.
+
+    Args:
+        p: The chance that a sample gets the step.
+        expand: With True the canvas turns too, so a 375×500 image may come out as 500×375. With False it keeps its
+            size, and a quarter turn crops the image and adds the fill. None is False, with a warning when it does.
+
+    Example:
+        >>> pipeline = ar.Pipeline([ar.Rotate90(expand=True)], batching="list", seed=0)
+        >>> sorted({image.shape[1:] for image in pipeline(np.zeros((8, 3, 4, 1), np.uint8))})
+        [torch.Size([3, 4]), torch.Size([4, 3])]
+    """
 
     p: float = 1.0
+    expand: bool | None = field(default=None, kw_only=True)
+
+    def checked(self) -> dict[str, Any]:
+        return {"expand": None if self.expand is None else flag("expand", self.expand)}
+
+    @property
+    def traits(self) -> Traits:
+        return super().traits._replace(fills_canvas=bool(self.expand), copies=bool(self.expand))
 
     def draw(self, rng: Stream, size: Sizes) -> Matrices:
         quarters = rng.integers(0, 3)
         rng.note("rotate {}°", quarters * 90)
         cos, sin = np.array([[1, 0, -1, 0], [0, 1, 0, -1]])[:, quarters]
         # With one odd side and one even, the rotated pixels would fall between the canvas's.
-        nudge = 0.5 * (quarters & (size[:, 0] + size[:, 1]) & 1)
+        nudge = 0 if self.expand else 0.5 * (quarters & (size[:, 0] + size[:, 1]) & 1)
         return affine(len(rng), cos, sin, -sin, cos, nudge, nudge)
+
+    def act(self, request: Request) -> list[Action]:
+        size = request.size
+        if self.expand:
+            matrices = self.draw(request.rng, size)
+            return moved(request, matrices, np.where(matrices[:, :1, 0] == 0, size[:, ::-1], size))
+        if self.expand is None and (size[:, 0] != size[:, 1]).any():
+            warnings.warn(
+                "Rotate90 keeps the canvas, and an image here is not square, so a quarter turn crops it and adds "
+                "the fill. Set expand=True to turn the canvas too, or expand=False to keep it without this warning",
+                stacklevel=1,
+            )
+        return super().act(request)
 
 
 @dataclass(frozen=True)
 class Flip(GeometricStep):
-    """Mirror left to right, or with `axis="vertical"` top to bottom."""
+    """Mirror the image.
+
+    Args:
+        axis: "horizontal" swaps left and right, and "vertical" top and bottom. "diagonal" transposes the image, so
+            its height and width swap too.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.Flip("diagonal", p=1)])(np.zeros((3, 4), np.uint8)).shape
+        torch.Size([1, 4, 3])
+    """
 
     axis: str = "horizontal"
     p: float = 0.5
@@ -103,11 +168,19 @@ class Flip(GeometricStep):
     )
 
     def checked(self) -> dict[str, Any]:
-        return {"axis": choice("axis", self.axis, _AXES)}
+        return {"axis": choice("axis", self.axis, (*_AXES, "diagonal"))}
 
     def draw(self, rng: Stream, size: Sizes) -> Matrices:
+        if self.axis == "diagonal":
+            rng.note("transpose")
+            return affine(len(rng), 0, 1, 1, 0)
         rng.note(f"{self.axis[0]}flip")
         return affine(len(rng), xx=-1) if self.axis == "horizontal" else affine(len(rng), yy=-1)
+
+    def act(self, request: Request) -> list[Action]:
+        if self.axis != "diagonal":
+            return super().act(request)
+        return moved(request, self.draw(request.rng, request.size), request.size[:, ::-1].copy())
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ BORDERS = {
     "edge": stages.REPLICATE,
     "wrap": stages.WRAP,
 }
+_LARGEST_FILL = 1e12
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,12 @@ class Resample(Step):
         interpolation: "nearest", "bilinear", "bicubic", "area" or "lanczos". "nearest-floor" resizes as OpenCV's
             and torch's nearest do, half an output pixel off center.
         antialias: Whether the filter widens where the image shrinks. With False, "bicubic" and "lanczos" are
-            OpenCV's (a = -0.75, four lobes), and otherwise Pillow's (a = -0.5, three lobes).
+            OpenCV's (a = -0.75, four lobes), and otherwise Pillow's (a = -0.5, three lobes). "area" always widens,
+            and enlarges as "bilinear" does, or with False as OpenCV does.
         border: What lies around the canvas, in the image and in masks. "constant" blends into the fill over one
             pixel, as OpenCV and torch do, and "sharp" does not, as in Pillow. The others are `numpy.pad`'s:
             "reflect", "symmetric", "edge" and "wrap".
-        fill: The constant border's value in 0..1, or one for each channel.
+        fill: The constant border's value in 0..1, or one for each channel. A gray image takes the first of three.
         mask_fill: The constant border's value in a mask, in place of the target's.
 
     Example:
@@ -62,7 +64,7 @@ class Resample(Step):
             "interpolation": lambda value: choice("interpolation", value, INTERPOLATIONS),
             "antialias": lambda value: flag("antialias", value),
             "border": lambda value: choice("border", value, BORDERS),
-            "fill": arguments.fill,
+            "fill": lambda value: arguments.fill(value, _LARGEST_FILL),
             "mask_fill": lambda value: integer("mask_fill", value, -(2**63), 2**63 - 1),
         }
         given = {

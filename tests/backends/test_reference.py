@@ -75,12 +75,13 @@ def test_the_reference_knows_every_step():
     known |= {"Always", "Identity", "SomeOf"}
     known |= {"OneOf", "Group", "TrivialAugment", "RandAugment", "MixUp", "CutMix"}
     known |= {"AugMix", "AutoAugment"}  # tests/conversion/test_policies.py holds them to torchvision
+    known |= {"Resample", "NoiseDistortion"}  # in test_chains.py
     elsewhere = {
         "Albumentations",
         "LabelNoise",
         "LabelSmoothing",
         "CropAround",
-        "Resample",
+        "BoxSafeCrop",
     }  # they need more than pixels
     assert {
         name for name in exported.__all__ if dataclasses.is_dataclass(getattr(ar, name))

@@ -18,7 +18,13 @@ from tests.support.strategies import pixels
 ARGUMENTS = {
     "Albumentations": [A.Compose([A.Affine(rotate=(-20, 20), p=1), A.RandomGamma(p=1)])],
     "Always": [[ar.Solarize()]],
+    "Affine": [20, 0.2, 0.1, 10],
+    "BoxSafeCrop": [12],
     "CenterCrop": [12],
+    "Crop": [(2, 3, 14, 16)],
+    "CropAndPad": [0.2],
+    "OpticalDistortion": [0.5],
+    "Pad": [2],
     "ColorJitter": [0.3, 0.3, 0.3, 0.1, 0.3],
     "CropAround": [12],
     "GaussianNoise": [0.1],
@@ -50,13 +56,15 @@ PREPROCESSING = {
     "Always",
     "CenterCrop",
     "Channels",
+    "Crop",
+    "Pad",
     "CropAround",
     "Letterbox",
     "Normalize",
     "Orient",
     "Resize",
 }
-CROPS = {"Mosaic", "RandomCrop", "RandomResizedCrop"}
+CROPS = {"BoxSafeCrop", "Mosaic", "RandomCrop", "RandomResizedCrop"}
 IMAGES, LABELS = pixels((6, 18, 18, 3)) // 2 + 20, [0, 1, 2, 0, 1, 2]
 POINTS = 2 + 14 * pixels((6, 4, 2), "float32")
 SHAPES = [
@@ -77,7 +85,7 @@ def name_of(step):
 def build(step, **options):
     """A pipeline of `step` and the least that it needs."""
     after = [ar.CenterCrop(18)] if name_of(step) in ("RandomResize", "IoUCrop", "ZoomOut") else []
-    if name_of(step) in ("CopyPaste", "IoUCrop"):
+    if name_of(step) in ("BoxSafeCrop", "CopyPaste", "IoUCrop"):
         options = {"targets": ar.Objects("xyxy")} | options | {"guard": None}
     if name_of(step) == "CropAround":
         options = {"targets": ar.Keypoints(swap=[])} | options | {"guard": None}
@@ -131,7 +139,9 @@ def test_evaluation_keeps_only_preprocessing(step):
     result = run(build(step).for_eval())
     assert same(result, run(build(step, seed=1).for_eval(), epoch=1))
     if name_of(step) in CROPS:
-        assert result[0].shape == run(build(step))[0].shape and result[1].tolist() == LABELS
+        assert result[0].shape == run(build(step))[0].shape and (
+            step.traits.needs_regions or result[1].tolist() == LABELS
+        )
     else:
         assert same(result, run(build(step)) if name_of(step) in PREPROCESSING else untouched())
 

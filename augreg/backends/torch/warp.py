@@ -29,7 +29,8 @@ def render(warp: LoweredWarp, images: Tensor, out: Tensor, integers: bool) -> No
     images = images if images.dtype == torch.uint8 else images.float()
     for rows, part in tracing.alike(warp, [sampling.PATH, sampling.FILTER]):
         white, fill, geometry, indexes = upload_all(
-            [whites, warp.fill[:, None, None], part.geometry.astype(np.float32), rows], out.device
+            [whites, warp.fill[: images.shape[2], None, None], part.geometry.astype(np.float32), rows],
+            out.device,
         )
         chosen = slice(None) if len(rows) == len(warp.geometry) else indexes
         row, sizes = geometry.T[..., None, None, None, None], np.tile(images.shape[3:], (len(rows), 1))

@@ -24,10 +24,14 @@ EYES = np.array([[36.0, 43.0], [90.0, 50.0]])  # the cat's
 def strip(step: object, code: str, photos: list[np.ndarray]) -> Image.Image:
     """The original, and then its variants."""
     labels = [0] * VARIANTS + [1, 2] * 20  # the others are partners for mixing
-    batch, declared = [photos[label] for label in labels], step.traits.needs_regions
-    pipeline = ar.Pipeline([step], classes=CLASSES, seed=1, targets=ar.Keypoints() if declared else None)
+    batch, declared = [photos[label] for label in labels], isinstance(step, ar.CropAround)
+    kind = ar.Keypoints() if declared else ar.Objects("xyxy") if isinstance(step, ar.BoxSafeCrop) else None
+    pipeline = ar.Pipeline([step], classes=CLASSES, seed=1, targets=kind)
     if declared:
         images, targets = pipeline(batch[:VARIANTS], [EYES] * VARIANTS)[0], np.zeros(VARIANTS)
+    elif isinstance(step, ar.BoxSafeCrop):
+        eyes = {"boxes": [[25, 30, 100, 62]], "labels": [0]}
+        images, targets = pipeline(batch[:VARIANTS], [eyes] * VARIANTS)[0], np.zeros(VARIANTS)
     elif isinstance(step, ar.RandomResize):  # the sizes differ, so they can't share a batch
         images, targets = [pipeline(image) for image in batch[:VARIANTS]], np.zeros(VARIANTS)
     else:

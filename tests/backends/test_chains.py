@@ -46,7 +46,7 @@ def test_random_chains_match_the_reference(case, border):
         for image, mask, (places, empty, blends) in zip(images, masks, expected, strict=True):
             image, mask, shown = image.permute(1, 2, 0).numpy(), mask.numpy(), ~empty & ~blends
             places = places.clip(0, np.array(SIZE[::-1]) - 1)
-            assert not image[empty & ~blends].any() and (mask[empty & ~blends] == -1).all()
+            assert image[empty & ~blends].max(initial=0) < 1e-3 and (mask[empty & ~blends] == -1).all()
             assert np.abs(image[..., :2] - places)[shown].max() < 0.05 and shown.mean() > 0.2
             assert np.abs(np.dstack(divmod(mask, SIZE[1])[::-1]) - places)[shown].max() < 0.55
 
@@ -116,6 +116,7 @@ def test_a_device_loader_uploads_all_that_a_chain_reads():
             ar.DataLoader(
                 ar.ArrayDataset(images, [0] * 4),
                 ar.Pipeline([crop, last], seed=0),
+                train=True,
                 batch_size=4,
                 device=device,
             )

@@ -55,7 +55,7 @@ def test_whole_pixel_moves_copy_exactly(apply, size, step, expected, channels):
 
 def test_quarter_turns_of_an_oblong_copy_pixels_too(run_on):
     image = pixels((6, 9, 1), "float32")
-    out = run_on(np.stack([image] * 16), steps=[ar.Rotate90()], seed=0)
+    out = run_on(np.stack([image] * 16), steps=[ar.Rotate90(expand=False)], seed=0)
     assert len(out.unique(dim=0)) == 4
     assert np.isin(out, [0, *image.ravel()]).all()
 

@@ -45,7 +45,7 @@ def test_random_pipelines_match_the_reference(case):
     [
         [ar.RandomResizedCrop(60), ar.Flip()],
         [ar.RandomResizedCrop(60), ar.Rotate(15), JITTER, ar.GaussianNoise(0.05)],
-        [ar.Rotate90(), ar.Resize((50, 70)), ar.Erase(), ar.SaltAndPepper()],
+        [ar.Rotate90(expand=False), ar.Resize((50, 70)), ar.Erase(), ar.SaltAndPepper()],
         [ar.RandomCrop((70, 90), padding=9), ar.ColorJitter(contrast=0.5), ar.ColorJitter(contrast=0.5)],
     ],
 )

@@ -81,7 +81,7 @@ def test_cropping_before_the_upload_changes_no_pixel(device, border, interpolati
     for steps in (
         [ar.RandomResizedCrop(24)],
         [ar.RandomResizedCrop(24, scale=(0.02, 0.5)), ar.Rotate(180), ar.Shift(30)],
-        [ar.RandomCrop(24, padding=100), ar.Rotate90()],
+        [ar.RandomCrop(24, padding=100), ar.Rotate90(expand=False)],
         [ar.Tilt(40), ar.RandomCrop(48), ar.Elastic(), ar.Scale((0.2, 3))],
         [ar.CenterCrop(32), ar.Blur(), ar.Rotate(20), ar.MixUp()],
     ):

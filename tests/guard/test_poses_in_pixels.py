@@ -30,7 +30,7 @@ orienting = st.one_of(
     st.builds(ar.Rotate, st.sampled_from([20, 45, 180, (60, 60)]), p=chances),
     st.builds(ar.Flip, axes, chances),
     st.builds(ar.Shear, st.just(35), axis=axes),
-    st.sampled_from([ar.Rotate90(), ar.Tilt(30), ar.TrivialAugment(), ar.RandAugment(2, 25)]),
+    st.sampled_from([ar.Rotate90(expand=False), ar.Tilt(30), ar.TrivialAugment(), ar.RandAugment(2, 25)]),
     st.sampled_from(
         [ar.RandAugment.from_timm("rand-m9-mstd0.5-inc1"), ar.RandAugment.from_timm("rand-m10-p1")]
     ),

@@ -16,7 +16,14 @@ PAINTED = np.broadcast_to(np.eye(CLASSES, dtype=np.float32)[LABELS, None, None],
 
 mixers = st.sampled_from([ar.MixUp(1.0), ar.CutMix(), ar.CutMix(), ar.CutMix(p=0.5)])
 filling = st.sampled_from(
-    [ar.Flip(), ar.Rotate90(), ar.RandomResizedCrop(SIDE), ar.Scale((1, 3)), ar.Erase(p=0), ar.Resize(SIDE)]
+    [
+        ar.Flip(),
+        ar.Rotate90(expand=False),
+        ar.RandomResizedCrop(SIDE),
+        ar.Scale((1, 3)),
+        ar.Erase(p=0),
+        ar.Resize(SIDE),
+    ]
 )
 uncovering = st.sampled_from(
     [

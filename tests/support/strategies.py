@@ -27,7 +27,7 @@ geometric = st.one_of(
     st.builds(ar.Shift, st.sampled_from([0, 1, 3, 12, 90]), p=chances),
     st.builds(ar.Shift, fraction=st.just(0.4), y=st.sampled_from([None, (0, 3)])),
     st.builds(ar.Rotate, st.sampled_from([10, 180, (90, 90), (180, 180)]), p=chances),
-    st.builds(ar.Rotate90),
+    st.builds(ar.Rotate90, expand=st.just(False)),
     st.builds(ar.Flip, st.sampled_from(["horizontal", "vertical"])),
     st.builds(ar.Scale, st.sampled_from([0.3, (0.2, 0.5), (2, 3)]), p=chances),
     st.builds(ar.Shear, st.just(30), axis=st.sampled_from(["horizontal", "vertical"])),

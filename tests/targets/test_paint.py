@@ -18,7 +18,7 @@ def random_steps(rng, bent):
         ar.Flip(),
         ar.Flip("vertical"),
         ar.Rotate(180),
-        ar.Rotate90(),
+        ar.Rotate90(expand=False),
         ar.Scale((0.8, 1.3)),
         ar.Shear(20),
         ar.Shift(12),

@@ -320,7 +320,7 @@ def test_what_cannot_stay_true_is_refused_when_built(steps, targets, options, me
 def test_steps_that_do_not_declare_that_they_mirror_never_do():
     steps = [
         ar.Rotate(720),
-        ar.Rotate90(),
+        ar.Rotate90(expand=False),
         ar.Shear(85),
         ar.Tilt(80),
         ar.TrivialAugment(),

@@ -257,7 +257,12 @@ class RandomCrop(CropOrResize):
     @property
     def traits(self) -> Traits:
         pads = self.pad_if_needed or any(arguments.four_sides(self.padding))
-        return Traits(actions=(Move,), needs_regions=(CORNER, KEYPOINT, PIXEL) if self.foreground else (), copies=True, stays_inside=not pads)
+        return Traits(
+            actions=(Move,),
+            needs_regions=(CORNER, KEYPOINT, PIXEL) if self.foreground else (),
+            copies=True,
+            stays_inside=not pads,
+        )
 
     def box(self, request: Request) -> Box:
         height, width = ends(self.size)

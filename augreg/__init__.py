@@ -9,6 +9,7 @@ __version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from augreg import presets, regularize
+    from augreg.conversion.drop_in import drop_in
     from augreg.conversion.pipelines import convert
     from augreg.data.datasets.arrays import ArrayDataset
     from augreg.data.datasets.coco import CocoDataset
@@ -33,7 +34,7 @@ _STEPS = """
     BoxBlur BrightnessContrast CLAHE ChannelDropout ChannelMix ChannelShuffle Channels Defocus Downscale Emboss
     Fog GridHoles HSVJitter Holes ISONoise JPEG MedianBlur RGBShift Rain Shadow Sharpen Snow SunFlare ToneCurve
     UniformNoise UnsharpMask
-    Always Identity SomeOf
+    Always AugMix AutoAugment Identity SomeOf
     Affine BoxSafeCrop Crop CropAndPad GridDistortion MeshDistortion NoiseDistortion OpticalDistortion Pad
     Perspective Resample
 """.split()  # noqa: SIM905
@@ -50,6 +51,7 @@ _HOMES = {
     "SegmentationFolder": "data.datasets.segmentation",
     "YoloFolder": "data.datasets.yolo",
     "convert": "conversion.pipelines",
+    "drop_in": "conversion.drop_in",
     "read_image": "io.images",
     "tta": "inference",
     **dict.fromkeys(_STEPS, "steps"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
@@ -29,14 +30,35 @@ from augreg.targets.target import Target
 
 
 class Pipeline:
-    """Augments images, and their labels, with `steps` in the order written.
+    """Augment images, and their labels, with steps that act in the order written.
 
-    `classes` is a list of names or a count. `guard` keeps flips and rotations from falsifying labels. With no
-    `seed`, one is taken from torch's generator. `border` ("constant", "reflect" or "edge") and `fill` say what
-    lies outside the source, and `interpolation` ("bilinear", "bicubic" or "nearest") how it is sampled.
-    `eval_steps` replace the steps' own evaluation forms. `dtype` and `channels_last` are the output's. With `clips`,
-    a sample is a sequence of frames. `targets` declares what follows the image, such as `ar.Segmentation()`.
-    `backend` ("cpu" or "torch") overrides the choice by the input's device.
+    Print a pipeline to see the Python that builds it. Its attributes `spec` and `route` and its method `from_spec` are
+    for augreg's own modules, and may change in any release.
+
+    Args:
+        steps: The steps, such as `[ar.RandomResizedCrop(224), ar.Flip()]`.
+        classes: The names in label order, or a count. The names are then "0", "1" and so on.
+        guard: An `ar.Guard`, which keeps flips and rotations from falsifying labels.
+        seed: With None, one is taken from torch's generator, once.
+        border: What lies outside the source: "constant", "reflect" (as in `np.pad`) or "edge".
+        fill: The constant border's value, as one number or one for each channel. For integer images, 1 is white.
+        interpolation: "bilinear", "bicubic" or "nearest".
+        eval_steps: What evaluation runs, in place of the steps' own evaluation forms.
+        dtype: Of the output: `torch.float32`, `torch.bfloat16` or `torch.float16`. The arithmetic is always float32.
+        channels_last: Whether the output has torch's channels-last memory format. Its shape stays (N, C, H, W).
+        clips: Whether each sample is a sequence of frames, which share their draws.
+        targets: What follows the image, such as `ar.Segmentation()`, or a dict of several targets.
+        batching: "stack" gives one tensor, so all outputs must have one size. "list" gives a list of (C, H, W)
+            images. "pad" gives a named pair `(pixels, mask)`: the images at the top left with zeros around them, and
+            (N, H, W) bools that are true on the images.
+        pad_multiple: With "pad", the height and width are rounded up to a multiple of this many pixels.
+        backend: "cpu" (Numba) or "torch" (any device). With None, the input's device decides.
+
+    Example:
+        >>> pipeline = ar.Pipeline([ar.Shift(2), ar.Rotate(15), ar.LabelSmoothing(0.1)], classes=2, seed=0)
+        >>> images, targets = pipeline(np.zeros((3, 28, 28, 1), np.uint8), [0, 1, 1])
+        >>> images.shape, targets.shape
+        (torch.Size([3, 1, 28, 28]), torch.Size([3, 2]))
     """
 
     __module__ = "augreg"  # the name that pickles hold
@@ -71,18 +93,22 @@ class Pipeline:
 
     @property
     def steps(self) -> tuple[Step, ...]:
+        """The steps for training."""
         return self.spec.steps
 
     @property
     def classes(self) -> tuple[str, ...] | None:
+        """The classes' names, in label order."""
         return self.route.program.class_names
 
     @property
     def guard(self) -> Guard | None:
+        """The guard, if there is one."""
         return self.spec.guard
 
     @property
     def seed(self) -> int:
+        """The seed that was given, or the one that was taken from torch's generator."""
         return self.route.program.seed
 
     @overload
@@ -93,11 +119,21 @@ class Pipeline:
     def __call__(
         self, images: Any, labels: Any, ids: Any = None, epoch: int | None = None
     ) -> tuple[torch.Tensor, Any]: ...
-    def __call__(self, images: Any, labels: Any = None, ids: Any = None, epoch: int | None = None) -> Any:
-        """Channels-first float images; with `labels`, `(images, targets)`.
+    def __call__(
+        self, images: Any = None, labels: Any = None, ids: Any = None, epoch: int | None = None, **others: Any
+    ) -> Any:
+        """Return channels-first float images, or with `labels`, `(images, targets)`.
 
-        `ids` and `epoch` fix each sample's draws. Without them, every call draws anew.
+        Args:
+            images: One image, a stacked batch, or a list. Arrays and PIL images are channels-last, and tensors are
+                channels-first.
+            labels: Class indexes, or the values of what `targets=` has declared.
+            ids: An integer for each sample. With `epoch`, it fixes that sample's draws. Without them, every call
+                draws anew.
+            epoch: The epoch's number.
         """
+        if others or images is None:
+            raise TypeError(_wrong_call(others))
         if private.is_tracing():
             raise RuntimeError(
                 "a pipeline can't be traced: the trace would hold this one input as a constant. "
@@ -113,7 +149,7 @@ class Pipeline:
         return out if labels is None else (out, targets)
 
     def plan(self, images: Any, labels: Any = None, ids: Any = None, epoch: int | None = None) -> Plan:
-        """What the same call would do, with no pixel touched. Print it to see each sample's draws."""
+        """What a call with the same arguments would do, with no pixel touched. Print it to see each sample's draws."""
         route = self.route
         if route.declared and labels is None and isinstance(images, Mapping):
             images, labels = self._taken_apart(images)
@@ -166,11 +202,12 @@ class Pipeline:
         return to_module(self.for_eval().spec)
 
     def save(self, path: PathLike) -> None:
+        """Write a YAML file with the seed and every argument but `backend`."""
         config.write(path, self.spec.to_config())
 
     @classmethod
     def load(cls, path: PathLike, classes: int | Sequence[str] | None = None) -> Pipeline:
-        """From a YAML file. `classes` replaces the file's, so that one file can serve several data sets."""
+        """Read a YAML file. `classes` replaces the file's, so that one file can serve several data sets."""
         spec = read_spec(path)
         with config.located(config.whole_file(path)):
             return cls.from_spec(spec, classes)
@@ -185,6 +222,7 @@ class Pipeline:
         return cls(**(spec.arguments() | given))
 
     def changed(self, **arguments: Any) -> Pipeline:
+        """A new pipeline with some other arguments, as in `pipeline.changed(seed=1)`."""
         return Pipeline(**self._arguments() | arguments)
 
     def _arguments(self) -> dict[str, Any]:
@@ -201,15 +239,27 @@ class Pipeline:
         vars(self).update(others)
 
     def __repr__(self) -> str:
+        return self._source(most_classes=30)
+
+    def __str__(self) -> str:
+        return self._source(most_classes=math.inf)
+
+    def _source(self, most_classes: float) -> str:
         shown = {name: repr(value) for name, value in self._arguments().items() if value is not None}
         del shown["steps"]
         if self.classes:
-            shown["classes"] = (
-                repr(list(self.classes)) if len(self.classes) <= 30 else f"<{len(self.classes)} names>"
-            )
+            count = len(self.classes)
+            shown["classes"] = repr(list(self.classes)) if count <= most_classes else f"<{count} names>"
         lines = ["[", *(f"    {step!r}," for step in self.steps), "],"]
         lines += [f"{name}={value}," for name, value in shown.items()]
         return "\n    ".join(["Pipeline(", *lines]) + "\n)"
+
+
+def _wrong_call(keywords: Mapping[str, Any]) -> str:
+    given = f"has no argument {', '.join(map(repr, keywords))}" if keywords else "needs images"
+    advice = ". To keep albumentations' keywords, use ar.drop_in(transform)"
+    is_albumentations = keywords.keys() & {"image", "mask", "masks", "bboxes", "keypoints"}
+    return f"a pipeline {given}. Call pipeline(images, targets){advice if is_albumentations else ''}"
 
 
 def _keys(ids: Any, epoch: int | None, batch: Batch) -> SampleKeys | None:

@@ -4,6 +4,7 @@ With --against, NAMES are workloads or patterns such as 'loader-*'. Otherwise th
 comparison with other libraries. --list shows either kind. docs/performance.md gives the method.
 """
 
+import json
 import os
 import pkgutil
 import platform
@@ -23,10 +24,13 @@ PARTS = {
     "loaders": "bench.loaders:run",
     "recipes": "bench.recipes:run",
     "cpu-training": "bench.cpu_training:run",
+    "conversion": "bench.conversion:run",
+    "fidelity": "bench.conversion:fidelity",
     "gpu": "bench.batches:on_gpu",
     "training": "bench.training:run",
 }
 NEED_A_GPU = {"gpu", "training"}
+NEED_PIPELINES = {"conversion", "fidelity"}
 CHART = Path(__file__).parents[1] / "docs" / "images" / "benchmark.png"
 
 
@@ -37,7 +41,9 @@ def processor() -> str:
     return (found[1] if found else platform.processor()) + (", AVX-512" if " avx512f " in text else "")
 
 
-def compare_libraries(parts: tuple[str, ...], photos: Path, rounds: int, chart_path: Path) -> None:
+def compare_libraries(
+    parts: tuple[str, ...], photos: Path, rounds: int, chart_path: Path, entries: dict
+) -> None:
     # Imported late: with --against, this process must not choose which augreg its children get.
     import cv2
     from bench import chart
@@ -58,7 +64,7 @@ def compare_libraries(parts: tuple[str, ...], photos: Path, rounds: int, chart_p
     )
     for part in parts or [part for part in PARTS if part not in impossible]:
         torch.set_num_threads(1)
-        times = pkgutil.resolve_name(PARTS[part])(photos, rounds)
+        times = pkgutil.resolve_name(PARTS[part])(photos, rounds, *[entries] * (part in NEED_PIPELINES))
         if part == "batches":
             chart.write(times, chart_path, processor())
 
@@ -76,6 +82,13 @@ def compare_libraries(parts: tuple[str, ...], photos: Path, rounds: int, chart_p
     help="A folder of photos to use in place of the samples.",
 )
 @click.option(
+    "--pipelines",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    default=SAMPLE_PHOTOS.parent / "pipelines.json",
+    help="A file of other libraries' pipelines to convert. scripts/bench/pipelines.py gives its form.",
+)
+@click.option("--only", metavar="N,N", help="Only the pipelines at these places in that file, from 0.")
+@click.option(
     "--rounds", type=click.IntRange(1), default=5, show_default=True, help="Turns for each contender."
 )
 @click.option(
@@ -86,7 +99,14 @@ def compare_libraries(parts: tuple[str, ...], photos: Path, rounds: int, chart_p
     help="Where to write the chart.",
 )
 def main(
-    names: tuple[str, ...], against: str | None, only_list: bool, photos: Path, rounds: int, chart_path: Path
+    names: tuple[str, ...],
+    against: str | None,
+    only_list: bool,
+    photos: Path,
+    pipelines: Path,
+    only: str | None,
+    rounds: int,
+    chart_path: Path,
 ) -> None:
     if only_list:
         print(*(pkgutil.resolve_name("bench.own_jobs:JOBS") if against else PARTS), sep="\n")
@@ -95,7 +115,9 @@ def main(
     if against:
         revisions.compare(against, names, photos, rounds)
     else:
-        compare_libraries(names, photos, rounds, chart_path)
+        entries = dict(enumerate(json.loads(pipelines.read_text("utf-8"))))
+        entries = {int(place): entries[int(place)] for place in only.split(",")} if only else entries
+        compare_libraries(names, photos, rounds, chart_path, entries)
 
 
 if __name__ == "__main__":

@@ -79,6 +79,9 @@ class Context:
         """The original's value for augreg's 1. Divide its fills and thresholds by this."""
         return 1.0 if self.floats else 255.0
 
+    def copy(self) -> Context:
+        return Context(**{name: copy.copy(value) for name, value in vars(self).items()})
+
     def mask_fill(self, value: float) -> float | None:
         """Record what a transform puts outside a mask. Returns None where the target's own `fill` will be that."""
         self.mask_fills.append(value)
@@ -104,11 +107,11 @@ class Context:
 
     def steps_of(self, transform: Any, forced: bool = False) -> list[Step]:
         """The native steps, or else the transform itself, wrapped."""
-        saved = {name: copy.copy(value) for name, value in vars(self).items()}
+        saved = self.copy()
         try:
             return self._native(transform, forced)
         except NoNativeForm as reason:
-            vars(self).update(saved)
+            vars(self).update(vars(saved))
             return [self._wrapped(transform, forced, str(reason))]
 
     def _wrapped(self, transform: Any, forced: bool, reason: str) -> Wrapped:

@@ -14,7 +14,7 @@ from augreg.pipeline import Pipeline
 from augreg.steps import Always
 from augreg.steps.base import Step
 from augreg.steps.choices import eval_forms
-from augreg.targets import Keypoints, Segmentation
+from augreg.targets import Keypoints, Objects, Segmentation
 
 
 def convert(transform: Any, *, eval: Any = None, strict: bool = False, **pipeline_arguments: Any) -> Pipeline:
@@ -66,7 +66,7 @@ def converted(
 
     if targets is None and "targets" not in arguments:
         targets = declared_by(transform, messages)
-    options["targets"] = _with_mask_fill(targets, next(iter(train.mask_fills), 0))
+    options["targets"] = _as_in_the_original(targets, train)
     pipeline = Pipeline(
         steps, **options | {name: value for name, value in arguments.items() if name != "targets"}
     )
@@ -129,9 +129,13 @@ def _has_keypoints(targets: Any) -> bool:
     return any(isinstance(one, Keypoints) for one in _each_of(targets))
 
 
-def _with_mask_fill(targets: Any, fill: float) -> Any:
+def _as_in_the_original(targets: Any, context: Context) -> Any:
+    """With the original's fill for masks, and its least size for boxes."""
     if isinstance(targets, Mapping):
-        return {key: _with_mask_fill(one, fill) for key, one in targets.items()}
+        return {key: _as_in_the_original(one, context) for key, one in targets.items()}
     if isinstance(targets, Segmentation) and targets.fill is None:
-        return dataclasses.replace(targets, fill=int(fill))
+        return dataclasses.replace(targets, fill=int(next(iter(context.mask_fills), 0)))
+    if isinstance(targets, Objects):
+        least = context.options.get("sanitizes", {})
+        return dataclasses.replace(targets, **{name: value for name, value in least.items() if value > 1})
     return targets

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -275,4 +276,12 @@ def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
     if not channels * height * width:
         raise ValueError(f"the image has no pixels: its shape is {shape}")
     check_size(1, channels, height, width)
-    return (stack if is_array or not stack.requires_grad else stack.detach()), single
+    if not is_array and stack.requires_grad:
+        if torch.is_grad_enabled():
+            warnings.warn(
+                "the images require gradients, and none flow through a pipeline. Detach them, or for "
+                "differentiable preprocessing use pipeline.to_module()",
+                stacklevel=1,
+            )
+        stack = stack.detach()
+    return stack, single

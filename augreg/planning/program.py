@@ -110,7 +110,16 @@ class Program:
 
     def check(self, batch: Batch) -> None:
         """Refuse images that the steps have no meaning for."""
-        self.check_channels(batch.channels, segment=0)
+        try:
+            self.check_channels(batch.channels, segment=0)
+        except ValueError as error:
+            if batch.frames == 1 or batch.channels <= 4:
+                raise
+            raise ValueError(
+                f"{error}. These clips were read as {batch.frames} frames of {batch.channels} channels. The order of "
+                "the axes is (N, T, C, H, W) in a tensor, and (N, T, H, W, C) in an array. If yours is (N, C, T, H, W), "
+                "pass clips.transpose(1, 2)"
+            ) from None
         if self.needs_unit_range:
             batch.check_unit_range(self.needs_unit_range)
         if (fill := self._brightest_fill) > 1 and batch.holds_integers:

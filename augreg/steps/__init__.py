@@ -1,6 +1,7 @@
 """The steps of a pipeline. They draw parameters, and hold no pixel code."""
 
 from augreg.steps.always import Always
+from augreg.steps.augmix import AugMix
 from augreg.steps.base import GeometricStep, PixelStep
 from augreg.steps.blur import Blur, BoxBlur, Defocus, MedianBlur, MotionBlur
 from augreg.steps.channels import ChannelDropout, ChannelMix, Channels, ChannelShuffle
@@ -44,6 +45,7 @@ from augreg.steps.projective import Affine, Perspective
 from augreg.steps.resample import Resample
 from augreg.steps.some_of import SomeOf
 from augreg.steps.tones import CLAHE, BrightnessContrast, HSVJitter, RGBShift, ToneCurve
+from augreg.steps.torchvision_policy import AutoAugment
 from augreg.steps.weather import Fog, Rain, Shadow, Snow, SunFlare
 
 __all__ = [
@@ -52,6 +54,8 @@ __all__ = [
     "Affine",
     "Albumentations",
     "Always",
+    "AugMix",
+    "AutoAugment",
     "AutoContrast",
     "Blur",
     "BoxBlur",

@@ -85,3 +85,13 @@ def differences(theirs, ours, forgiven=None):
                 f"gap {gap:.2f} over {limit:.2f}; means {np.mean(first):.4f} and {np.mean(second):.4f}"
             )
     return found
+
+
+def scale_of(transform):
+    """The function that takes a pipeline's output back to 0..1, the range that the slacks are meant for."""
+    last = [step for step in getattr(transform, "transforms", ()) if type(step).__name__ == "Normalize"][-1:]
+    if not last:
+        return lambda image: image
+    mean, std = (np.asarray(values, np.float32) for values in (last[0].mean, last[0].std))
+    # A Compose that skips everything gives 8 bits, which are scaled already.
+    return lambda image: image if getattr(transform, "p", 1) < 1 and image.min() >= 0 else image * std + mean

@@ -22,7 +22,7 @@ _WORTH_KEEPING = range(2**20, 2**30)  # bytes
 _ALWAYS_KEPT = 3  # blocks: an output, the one before it that is still in use, and one before mixing
 _MOST_KEPT = 2**27  # bytes, with any more blocks
 _STORED_AS = {torch.float32: np.float32, torch.float16: np.float16, torch.bfloat16: np.int16}
-_STORED_AS |= {torch.int64: np.int64, torch.uint8: np.uint8}
+_STORED_AS |= {torch.int64: np.int64, torch.int32: np.int32, torch.uint8: np.uint8}
 
 Block = NDArray[np.uint8]
 Loan = tuple[Block, Callable[[], object]]  # with a weak reference to its user

@@ -76,8 +76,8 @@ def to_dtype(t: Any, at: Context) -> list[Step]:
 
 @rule("tv.SanitizeBoundingBoxes", becomes="")
 def sanitize_boxes(t: Any, at: Context) -> list[Step]:
-    """`Objects` drops the boxes that are smaller than its `min_size`."""
-    at.options["sanitize"] = t
+    """`Objects` drops the boxes that are smaller than its `min_size` or `min_area`."""
+    at.options["sanitizes"] = {"min_size": t.min_size, "min_area": t.min_area}
     return []
 
 

@@ -1,0 +1,158 @@
+"""`convert` and `drop_in` beside the pipelines that they are made from: their speed, and their outputs."""
+
+import statistics
+import warnings
+
+import numpy as np
+import torch
+
+import augreg as ar
+from bench import pipelines, two_sample
+from bench.measure import figure, interleaved, print_table
+from bench.workloads import read_photos
+
+BATCH, DRAWS = 32, 200
+BOXES = np.array([[0.05, 0.1, 0.4, 0.5], [0.5, 0.3, 0.95, 0.7], [0.3, 0.75, 0.45, 0.9]])
+POINTS = np.array([[0.1, 0.2], [0.55, 0.45], [0.8, 0.9]])
+
+
+def samples_for(entry, photos):
+    images = [image.copy() for image in read_photos(photos, BATCH, (500, 375))]
+    has_masks = entry["task"] == "segmentation"
+    return [{"image": image} | ({"mask": pipelines.mask_for(image)} if has_masks else {}) for image in images]
+
+
+def as_tensor(image):
+    """(C, H, W), with no copy."""
+    if isinstance(image, torch.Tensor):
+        return image.as_subclass(torch.Tensor)
+    return torch.from_numpy(np.atleast_3d(image)).permute(2, 0, 1)
+
+
+class Collate:
+    """The original's outputs as float images and int64 masks, in memory that is used again, as augreg's is."""
+
+    def __init__(self):
+        self.blocks = {"image": torch.empty(0), "mask": torch.empty(0, dtype=torch.int64)}
+
+    def __call__(self, run, samples):
+        starts = dict.fromkeys(self.blocks, 0)
+        for result in map(run, samples):
+            for key in starts.keys() & result.keys():
+                given = as_tensor(result[key]) if key == "image" else torch.as_tensor(result[key])
+                end = starts[key] + given.numel()
+                if end > len(self.blocks[key]):
+                    self.blocks[key] = self.blocks[key].new_empty(2 * end)
+                out = self.blocks[key][starts[key] : end].view(given.shape).copy_(given)
+                if key == "image" and given.dtype == torch.uint8:
+                    out.div_(255)
+                starts[key] = end
+
+
+def convert(transform, sample, **options):
+    """The pipeline, with a stack for a batch if it can have one, and whether it needed no wrapping."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        pipeline = ar.convert(transform, seed=0, **options)
+    sizes = pipeline.changed(targets=None, batching="list")([sample["image"]] * 4 * BATCH)
+    pipeline = pipeline if len({one.shape for one in sizes}) == 1 else pipeline.changed(batching="list")
+    return pipeline, not any("no native form" in str(one.message) for one in caught)
+
+
+def time_one(entry, samples, rounds):
+    """Seconds for a batch: the original at its best, and ours, to a float batch and one image a call."""
+    masks = [sample["mask"] for sample in samples if "mask" in sample] or None
+    pipeline, native = convert(pipelines.build(entry), samples[0], targets=masks and ar.Segmentation())
+    images = [sample["image"] for sample in samples]
+    jobs = {"convert": lambda: pipeline(images, masks)}
+    for name, (transform, form) in pipelines.forms(entry, samples[0]).items():
+        prepare, theirs = pipelines.caller(entry, transform, form)
+        ours = pipelines.caller(entry, ar.drop_in(transform, seed=0), form)[1]
+        given, collate = list(map(prepare, samples)), Collate()
+        jobs[f"batch/{name}"] = lambda run=theirs, given=given, collate=collate: collate(run, given)
+        for side, run in (("call", theirs), ("drop_in", ours)):
+            jobs[f"{side}/{name}"] = lambda run=run, given=given: all(map(run, given))
+    for name, job in jobs.items():
+        for _ in range(4 if name.startswith(("convert", "drop_in")) else 1):  # so that every kernel is loaded
+            job()
+    seconds = interleaved(jobs, rounds, burst=0.03)
+    batch, call = (
+        min((name for name in seconds if name.startswith(side)), key=seconds.get)
+        for side in ("batch", "call")
+    )
+    return (
+        native,
+        seconds[batch],
+        seconds["convert"],
+        seconds[call],
+        seconds[call.replace("call", "drop_in", 1)],
+    )
+
+
+def run(photos, rounds, entries):
+    rows, ratios = [], {}
+    for number, entry in entries.items():
+        with warnings.catch_warnings(action="ignore"):
+            native, batch, converted, call, dropped = time_one(entry, samples_for(entry, photos), rounds)
+        ratios.setdefault(entry["library"], []).append((native, batch / converted, call / dropped))
+        times = {"original": batch, "convert": converted, "original, a call": call, "drop_in": dropped}
+        rows.append(
+            {"pipeline": f"{number}{'' if native else ' (wrapped)'}"}
+            | {name: figure(seconds / BATCH * 1e6) for name, seconds in times.items()}
+            | {"× convert": figure(batch / converted), "× drop_in": figure(call / dropped)}
+        )
+    print_table("Converted pipelines: microseconds for an image of 500×375, on one thread", rows)
+    summary = []
+    for library, own in ratios.items():
+        native, *columns = zip(*own, strict=True)
+        summary.append({"library": library, "native": f"{sum(native)} of {len(native)}"})
+        for name, values in zip(("convert", "drop_in"), columns, strict=True):
+            summary[-1] |= {
+                f"× {name}": figure(statistics.geometric_mean(values)),
+                f"{name}, least": figure(min(values)),
+            }
+    print_table("Geometric means", summary)
+
+
+def described(result, box_format=None):
+    image = as_tensor(result["image"]).permute(1, 2, 0).numpy()
+    image = image / np.float32(255) if image.dtype == np.uint8 else image
+    boxes = result.get("bboxes")
+    if boxes is not None:
+        boxes = np.reshape(boxes, (-1, 4))
+        if box_format == "yolo":
+            boxes = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
+            boxes = boxes * np.tile(image.shape[1::-1], 2)
+    return image, result.get("mask"), boxes, result.get("keypoints")
+
+
+def told_apart(entry, sample, ours=None):
+    """What tells `drop_in` of the entry `ours`, by default `entry` itself, from the original."""
+    sample, declared = dict(sample), entry.get("compose", {})
+    box_format, size = declared.get("bbox_params", {}).get("format"), sample["image"].shape[1::-1]
+    if box_format in ("yolo", "pascal_voc"):
+        centered = np.hstack([(BOXES[:, :2] + BOXES[:, 2:]) / 2, BOXES[:, 2:] - BOXES[:, :2]])
+        sample["bboxes"] = centered if box_format == "yolo" else BOXES * np.tile(size, 2)
+    if "keypoint_params" in declared:
+        sample["keypoints"] = (POINTS * size).round()
+    torch.manual_seed(0)
+    original, converted = (pipelines.build(one, declare=True) for one in (entry, ours or entry))
+    scale = two_sample.scale_of(original)
+    sides = []
+    for transform in (original, ar.drop_in(converted, seed=0)):
+        prepare, call = pipelines.caller(entry, transform)
+        results = (described(call(prepare(sample)), box_format) for _ in range(DRAWS))
+        sides.append([two_sample.describe(scale(image), *targets) for image, *targets in results])
+    return two_sample.differences(*sides)
+
+
+def fidelity(photos, rounds, entries):
+    rows = []
+    for number, entry in entries.items():
+        with warnings.catch_warnings(action="ignore"):
+            found = told_apart(entry, samples_for(entry, photos)[0])
+        rows += [{"pipeline": str(number), "told apart by": name, "how": how} for name, how in found.items()]
+    print_table(f"Two-sample tests of {DRAWS} draws", rows or [{"told apart by": "nothing"}])
+    print(
+        f"\n{len({row['pipeline'] for row in rows})} of {len(entries)} pipelines can be told from their originals"
+    )

@@ -117,8 +117,8 @@ class Program:
                 raise
             raise ValueError(
                 f"{error}. These clips were read as {batch.frames} frames of {batch.channels} channels. The order of "
-                "the axes is (N, T, C, H, W) in a tensor, and (N, T, H, W, C) in an array. If yours is (N, C, T, H, W), "
-                "pass clips.transpose(1, 2)"
+                "the axes is (N, T, C, H, W) in a tensor, and (N, T, H, W, C) in an array. If yours is "
+                "(N, C, T, H, W), pass clips.transpose(1, 2)"
             ) from None
         if self.needs_unit_range:
             batch.check_unit_range(self.needs_unit_range)

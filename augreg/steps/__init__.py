@@ -40,12 +40,11 @@ from augreg.steps.noise import (
     UniformNoise,
 )
 from augreg.steps.padding import Crop, CropAndPad, Pad
-from augreg.steps.policies import RandAugment, TrivialAugment
+from augreg.steps.policies import AutoAugment, RandAugment, TrivialAugment
 from augreg.steps.projective import Affine, Perspective
 from augreg.steps.resample import Resample
 from augreg.steps.some_of import SomeOf
 from augreg.steps.tones import CLAHE, BrightnessContrast, HSVJitter, RGBShift, ToneCurve
-from augreg.steps.torchvision_policy import AutoAugment
 from augreg.steps.weather import Fog, Rain, Shadow, Snow, SunFlare
 
 __all__ = [

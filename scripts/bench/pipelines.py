@@ -1,7 +1,7 @@
 """A file of other libraries' pipelines, and one way to call them all.
 
-The file is a JSON list. Each entry has a `library` ("albumentations" or "torchvision"), a `task`, and `steps`, each with
-a `name`, and with `args`, `kwargs` and `steps` as needed. `compose` holds the arguments of an `A.Compose`.
+The file is a JSON list. Each entry has a `library` ("albumentations" or "torchvision"), a `task`, and `steps`, each
+with a `name`, and with `args`, `kwargs` and `steps` as needed. `compose` holds the arguments of an `A.Compose`.
 """
 
 import random

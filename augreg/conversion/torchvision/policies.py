@@ -47,7 +47,7 @@ def aug_mix(t: Any, at: Context) -> Step:
 
 @rule("timm.RandAugment", becomes="RandAugment")
 def timm_rand_augment(t: Any, at: Context) -> Step:
-    """`RandAugment.from_timm(config)`, with the mean color as the fill. timm's `m9` is out of 10, and ours out of 30."""
+    """`RandAugment.from_timm(config)`, with the mean color as the fill. Its `m9` is out of 10, not 30."""
     first, module = t.ops[0], import_module(type(t).__module__)
     settings = {(op.prob, op.magnitude, op.magnitude_std, op.magnitude_max, repr(op.kwargs)) for op in t.ops}
     operations = dict(zip((op.name for op in t.ops), _weights(t.choice_weights, len(t.ops)), strict=True))

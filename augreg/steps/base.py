@@ -215,7 +215,19 @@ class OperationStep(Step):
 
 
 class GeometricStep(Step):
-    """Subclass this, as a frozen dataclass with a `draw`, to add a step that moves pixels."""
+    """Subclass this, as a frozen dataclass with a `draw`, to add a step that moves pixels.
+
+    The step joins the warp, targets follow it, and the guard judges it. A field `p` is its chance to run.
+
+    Example:
+        >>> import dataclasses
+        >>> @dataclasses.dataclass(frozen=True)
+        ... class Widen(ar.GeometricStep):
+        ...     def draw(self, rng, size):
+        ...         return np.array([np.diag([factor, 1]) for factor in rng.uniform(1, 2)])
+        >>> ar.Pipeline([Widen()])(np.zeros((8, 8), np.uint8)).shape
+        torch.Size([1, 8, 8])
+    """
 
     @property
     def traits(self) -> Traits:

@@ -40,28 +40,27 @@ def shown(box: Box, size: Sizes, out: Sizes) -> Matrices:
     return affine(len(out), xx=across, yy=down, x=x * across, y=y * down)
 
 
-class CropOrResize(Step):
+class SizedStep(Step):
+    """A step whose first argument is a size. Other libraries take the height and the width as two arguments."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        two = args[:2] if args else (kwargs.get("height"), kwargs.get("width"))
+        if len(two) == 2 and all(isinstance(side, int | np.integer) and side > 1 for side in two):
+            name, (height, width) = cls.__name__, map(int, two)  # type: ignore[arg-type]
+            advice = f"For a height and a width, give one pair: {name}(({height}, {width}))"
+            second = [*cls.__dataclass_fields__, ""][1]  # type: ignore[attr-defined]
+            if not args or second not in ("padding", "margin"):
+                raise TypeError(f"{name}: the size is one argument. {advice}")
+            if width > max(height / 4, 8):
+                warnings.warn(f"{name}({height}, {width}) has a {second} of {width}. {advice}", stacklevel=2)
+        return super().__new__(cls)
+
+
+class CropOrResize(SizedStep):
     """Stretches a box of the image over the output. A sample that `p` leaves out gets the evaluation form."""
 
     size: Size
     traits = Traits(actions=(Move,))
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        """Other libraries take the height and the width as two arguments."""
-        two = args[:2] if args else (kwargs.get("height"), kwargs.get("width"))
-        if len(two) == 2 and all(isinstance(side, int | np.integer) for side in two):
-            name, advice = (
-                cls.__name__,
-                f"For a height and a width, give one pair: {cls.__name__}({tuple(map(int, two))})",
-            )
-            second = [*cls.__dataclass_fields__, ""][1]  # type: ignore[attr-defined]
-            if not args or second not in ("padding", "margin"):
-                raise TypeError(f"{name}: the size is one argument. {advice}")
-            if two[1] > max(two[0] / 2, 8):
-                warnings.warn(
-                    f"{name}({two[0]}, {two[1]}) has a {second} of {two[1]}. {advice}", stacklevel=2
-                )
-        return super().__new__(cls)
 
     def checked(self) -> dict[str, Any]:
         return {"size": arguments.size("size", self.size)}
@@ -91,7 +90,7 @@ class CropOrResize(Step):
 
 @dataclass(frozen=True)
 class Resize(CropOrResize):
-    """Resize the whole image.
+    """Resize the whole image, with antialiasing. It is the same in evaluation.
 
     Args:
         size: (height, width), or one number for the shorter side.
@@ -173,9 +172,11 @@ class ResizeKeepRatio(SharpResize):
 class Letterbox(CropOrResize):
     """Resize to fit inside `size` without changing the aspect ratio, and pad with the pipeline's fill.
 
+    It is the same in evaluation.
+
     Args:
-        size: the canvas, in pixels: one side, or (height, width).
-        anchor: where the image lies on it: at the "center" or the "top_left".
+        size: The canvas, in pixels: one side, or (height, width).
+        anchor: Where the image lies on it: at the "center" or the "top_left".
 
     Example:
         >>> ar.Pipeline([ar.Letterbox(4, anchor="top_left")])(np.ones((1, 2), np.float32))[0, :, 0]
@@ -203,7 +204,16 @@ class Letterbox(CropOrResize):
 class CenterCrop(CropOrResize):
     """Keep the center, padding if the image is smaller. What it cuts away never comes back.
 
-    `rounding` places a crop that would start on half a pixel: "even" as torchvision does, "floor" or "trunc".
+    It is the same in evaluation.
+
+    Args:
+        size: The crop, in pixels: one side, or (height, width).
+        rounding: Places a crop that would start on half a pixel: "even" as torchvision does, or "floor" and "trunc"
+            as Hugging Face's Pillow and torchvision processors do.
+
+    Example:
+        >>> ar.Pipeline([ar.CenterCrop((1, 2))])(np.array([[1, 2, 3, 4]], np.float32))
+        tensor([[[2., 3.]]])
     """
 
     size: Size
@@ -223,14 +233,16 @@ class CenterCrop(CropOrResize):
 
 @dataclass(frozen=True)
 class RandomCrop(CropOrResize):
-    """Crop at a random place.
+    """Crop at a random place. In evaluation it is a `CenterCrop`.
 
     Args:
-        size: the crop, in pixels: one side, or (height, width).
-        padding: pixels that are added first: one number, (sides, top and bottom) or (left, top, right, bottom).
-        p: the chance for each sample. The others get a `CenterCrop`.
-        pad_if_needed: whether an image that is smaller than the crop lands at a random place inside it.
-        foreground: the chance that the crop is placed to hold a random object or keypoint, or a mask's pixel that is
+        size: The crop, in pixels: one side, or (height, width).
+        padding: Pixels of the pipeline's `border` that are added first: one number, (sides, top and bottom) or
+            (left, top, right, bottom).
+        p: The chance that a sample gets the step. The others get a `CenterCrop`.
+        pad_if_needed: Whether an image that is smaller than the crop lands at a random place inside it. Otherwise it
+            is an error.
+        foreground: The chance that the crop is placed to hold a random object or keypoint, or a mask's pixel that is
             not 0 or `ignore`. It needs the pipeline's `targets`.
 
     Example:
@@ -344,10 +356,10 @@ class RandomResizedCrop(CropOrResize):
     """Crop a random part of the image, and resize it.
 
     Args:
-        size: The output's size.
+        size: The output's size in pixels: one side, or (height, width).
         scale: The range of the crop's share of the area.
         ratio: The range of the crop's width over its height.
-        eval_fraction: How much of the largest central window evaluation shows.
+        eval_fraction: Evaluation shows this fraction of the sides of the largest central window of the output's shape.
         p: The chance that a sample gets the step. The others get its evaluation form.
         heights: A range for the crop's height in pixels, in place of `scale`. The crop is cut down to the image.
 
@@ -429,7 +441,17 @@ class CenterResizedCrop(CropOrResize):
 
 @dataclass(frozen=True)
 class Orient(Step):
-    """Set images upright by applying `pose`. It comes first, and the guard measures from its result."""
+    """Set images upright by applying `pose`. It comes first, and the guard measures from its result.
+
+    It is the same in evaluation.
+
+    Args:
+        pose: One of the guard's poses, such as "rot90" or "hflip". torchvision's EMNIST needs "transpose".
+
+    Example:
+        >>> ar.Pipeline([ar.Orient("transpose")])(np.zeros((3, 4), np.uint8)).shape
+        torch.Size([1, 4, 3])
+    """
 
     pose: str
 

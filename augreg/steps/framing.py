@@ -14,7 +14,7 @@ from augreg.ops.plan import CORNER, KEYPOINT
 from augreg.steps import arguments
 from augreg.steps.arguments import Range, Size, around, ends, span
 from augreg.steps.base import Action, Move, Request, Step, Traits, affine
-from augreg.steps.crops import Box, CropOrResize, Resize, shown
+from augreg.steps.crops import Box, CropOrResize, Resize, SizedStep, shown
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,16 @@ def _bounds(request: Request, kinds: Sequence[int]) -> tuple[Floats, Floats, Int
 class CropAround(CropOrResize):
     """Crop around the sample's labeled keypoints or boxes, and resize to `size`. It is the same in evaluation.
 
-    The window is `margin` times their extent, widened to the shape of `size`. A sample with none is shown whole, and
-    one with a single point at its own scale.
+    A sample with none is shown whole, and one with a single point at its own scale. It needs the pipeline's `targets`.
+
+    Args:
+        size: The output's size in pixels: one side, or (height, width).
+        margin: The window is this many times their extent, and then widened to the shape of `size`.
+
+    Example:
+        >>> pipeline = ar.Pipeline([ar.CropAround(32, margin=2)], targets=ar.Keypoints())
+        >>> pipeline(np.zeros((99, 99, 3), np.uint8), [[40, 40], [50, 50]])[1][:, :2].tolist()
+        [[8.0, 8.0], [24.0, 24.0]]
     """
 
     size: Size
@@ -98,7 +106,7 @@ class CropAround(CropOrResize):
 
 
 @dataclass(frozen=True)
-class BoxSafeCrop(Step):
+class BoxSafeCrop(SizedStep):
     """Crop at random, but keep all of the sample's boxes.
 
     Each side of the crop lies anywhere between the image's side and the bounds of the boxes.

@@ -24,7 +24,16 @@ _WAVES = 12
 class Shift(GeometricStep):
     """Move by whole pixels, each axis on its own. Positive is right and down.
 
-    `fraction` is relative to the image's size, and `x` and `y` set one axis, in pixels.
+    Args:
+        pixels: The range for both axes. 2 is -2..2.
+        x: A range in pixels for the horizontal axis alone.
+        y: The same for the vertical axis.
+        fraction: A range as a fraction of the width and the height, in place of `pixels`.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.Shift(x=(1, 1))])(np.array([[1, 2, 3]], np.float32))
+        tensor([[[0., 1., 2.]]])
     """
 
     pixels: WholeRange | None = None
@@ -65,7 +74,7 @@ class Rotate(GeometricStep):
     """Rotate about the center.
 
     Args:
-        degrees: The angle's range. Positive is counter-clockwise.
+        degrees: The angle's range. 15 is -15..15. Positive is counter-clockwise.
         p: The chance that a sample gets the step.
         expand: Enlarge the canvas to hold the whole rotated image, as Pillow does.
 
@@ -185,7 +194,16 @@ class Flip(GeometricStep):
 
 @dataclass(frozen=True)
 class Scale(GeometricStep):
-    """Zoom about the center. `Scale(0.1)` is 0.9..1.1; a pair gives the factors themselves."""
+    """Zoom about the center. The canvas keeps its size.
+
+    Args:
+        factor: 0.1 is 0.9..1.1, and a pair gives the factors themselves.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.Scale((0.5, 0.5))])(np.ones((4, 4), np.float32))[0, 1]
+        tensor([0., 1., 1., 0.])
+    """
 
     factor: Range
     p: float = 1.0
@@ -202,7 +220,17 @@ class Scale(GeometricStep):
 
 @dataclass(frozen=True)
 class Shear(GeometricStep):
-    """Slant about the center. A positive angle moves the top to the right, or the left side down."""
+    """Slant about the center.
+
+    Args:
+        degrees: The angle's range, within ±85.
+        p: The chance that a sample gets the step.
+        axis: With "horizontal", a positive angle moves the top to the right, and with "vertical" the left side down.
+
+    Example:
+        >>> ar.Pipeline([ar.Shear((45, 45))])(np.ones((3, 3), np.float32))[0, 0]
+        tensor([0., 1., 1.])
+    """
 
     degrees: Range
     p: float = 1.0
@@ -222,7 +250,16 @@ class Shear(GeometricStep):
 class Tilt(GeometricStep):
     """Rotate the picture in depth, about a line through its center, seen from twice its longer side away.
 
-    The line is "horizontal", "vertical" or in "any" direction. This is exact only for flat things.
+    This is exact only for flat things, such as documents and signs.
+
+    Args:
+        degrees: The angle's range, within ±80.
+        p: The chance that a sample gets the step.
+        axis: The line is "horizontal", "vertical" or in "any" direction.
+
+    Example:
+        >>> ar.Pipeline([ar.Tilt(30)])(np.zeros((32, 32, 3), np.uint8)).shape
+        torch.Size([3, 32, 32])
     """
 
     degrees: Range
@@ -252,7 +289,17 @@ class Tilt(GeometricStep):
 class Elastic(Step):
     """Bend by a smooth random field, like uniform noise blurred by `sigma` pixels and multiplied by `alpha`.
 
-    The field is a sum of random waves with that field's spectrum, so the warp can evaluate it anywhere.
+    The field is a sum of twelve random waves with that field's spectrum, so the warp can evaluate it anywhere.
+    The defaults move 28×28 digits by about 1.4 pixels.
+
+    Args:
+        alpha: The strength. A pixel's move along each axis has a deviation of about `alpha / (6 · sigma)` pixels.
+        sigma: The smoothness, in pixels.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.Elastic(34, 4)])(np.zeros((28, 28), np.uint8)).shape
+        torch.Size([1, 28, 28])
     """
 
     alpha: float = 34.0

@@ -116,7 +116,7 @@ def test_distortions_draws(transform):
     assert_same_distribution(transform, ["mask"], count=150)
 
 
-@named([A.BBoxSafeRandomCrop(0.3), A.RandomSizedBBoxSafeCrop(30, 30, p=0.8)])
+@named([A.BBoxSafeRandomCrop(0.3), A.RandomSizedBBoxSafeCrop(30, 30, p=0.8), v2.RandomIoUCrop(trials=5)])
 def test_box_safe_crops_draws(transform):
     assert_same_distribution(transform, ["mask", "boxes"], count=150)
 
@@ -198,6 +198,7 @@ def test_a_tensor_is_resized_without_antialiasing_if_asked(interpolation):
         v2.RandomResize(20, 70),
         v2.RandomShortestSize([20, 40, 60], 70),
         v2.ScaleJitter((40, 60)),
+        v2.RandomZoomOut({tv_tensors.Mask: 3, "others": 100}, (1, 2), p=0.7),
         v2.Compose(
             [
                 v2.Resize((32, 32)),

@@ -41,7 +41,9 @@ def test_a_box_safe_crop_keeps_every_box_whole_and_sizes_what_follows():
     assert all(image.sum() == (image.shape[1] - 2) * (image.shape[2] - 2) for image in images)
 
 
-@pytest.mark.parametrize("kind", [ar.Resize, ar.CenterCrop, ar.RandomResizedCrop, ar.Letterbox])
+@pytest.mark.parametrize(
+    "kind", [ar.Resize, ar.CenterCrop, ar.RandomResizedCrop, ar.Letterbox, ar.BoxSafeCrop]
+)
 def test_a_height_and_a_width_as_two_arguments_are_refused(kind):
     for args, kwargs in (((224, 256), {}), ((), {"height": 224, "width": 256})):
         with pytest.raises(TypeError, match=rf"{kind.__name__}\(\(224, 256\)\)"):
@@ -51,6 +53,8 @@ def test_a_height_and_a_width_as_two_arguments_are_refused(kind):
 def test_a_padding_that_looks_like_a_width_warns():
     with pytest.warns(UserWarning, match=r"padding of 224.*\(224, 224\)"):
         ar.RandomCrop(224, 224)
+    with pytest.warns(UserWarning, match=r"\(256, 128\)\)"):
+        ar.RandomCrop(256, 128)
     assert ar.RandomCrop(32, 4).padding == 4 and ar.RandomCrop(224, padding=224).padding == 224
 
 

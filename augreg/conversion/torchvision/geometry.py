@@ -15,6 +15,7 @@ from augreg.steps import (
     Affine,
     CenterCrop,
     Flip,
+    IoUCrop,
     NoiseDistortion,
     OneOf,
     Pad,
@@ -24,6 +25,7 @@ from augreg.steps import (
     Resample,
     Resize,
     Rotate,
+    ZoomOut,
 )
 from augreg.steps.base import Step
 
@@ -190,6 +192,18 @@ def random_crop(t: Any, at: Context) -> Step:
         padding = padding[0] if len(set(padding)) == 1 else [padding[side] for side in (0, 2, 1, 3)]
     step = RandomCrop(tuple(t.size), _sides(padding), pad_if_needed=getattr(t, "pad_if_needed", True))
     return step if step.traits.stays_inside else _padded(step, t, at)
+
+
+@rule("tv.RandomIoUCrop", becomes="IoUCrop")
+def iou_crop(t: Any, at: Context) -> Step:
+    return IoUCrop(
+        (t.min_scale, t.max_scale), (t.min_aspect_ratio, t.max_aspect_ratio), tuple(t.options), t.trials
+    )
+
+
+@rule("tv.RandomZoomOut", becomes="ZoomOut")
+def zoom_out(t: Any, at: Context) -> Step:
+    return _padded(ZoomOut(tuple(t.side_range), p=1), t, at)
 
 
 @rule("tv.Pad", becomes="Pad")

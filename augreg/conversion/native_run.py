@@ -105,7 +105,8 @@ class Sample:
         ):
             word, result = _WORDS[dtype.itemsize]
             bits = int(np.array(fill).astype(dtype).view(word))
-            return geometry.warp_masks([planes.view(word)], bits, result).numpy().view(dtype)
+            moved = geometry.warp_masks([planes.view(word)], bits, result).numpy().view(dtype)
+            return np.asarray(geometry.with_holes(moved[None])[0])
         # There are several fills, so find each output pixel's place in the source, or else its fill.
         kind, sizes = Segmentation(fill=int(fill)), geometry.source_sizes
         places = np.arange(_FIRST_INDEX, _FIRST_INDEX + planes[0].size, dtype=np.int32).reshape(

@@ -91,6 +91,7 @@ class Traits(NamedTuple):
     hides_cropped: bool = False  # its padding must not show what earlier steps have cropped away
     pads_with_fill: bool = False  # whatever the pipeline's border is
     pastes_boxes: bool = False  # it mixes a part of each image only
+    covers_targets: bool = False  # its holes fill masks or hide objects
 
     unconditional: bool = False  # it holds for every sample, so no choice may contain it
     comes_first: bool = False

@@ -40,7 +40,8 @@ class Covering(OperationStep):
 
     @property
     def traits(self) -> Traits:
-        return super().traits._replace(channels=channels_of(self.value))
+        covers = self.hides_objects or self.mask_value is not None
+        return super().traits._replace(channels=channels_of(self.value), covers_targets=covers)
 
     def boxes(self, rng: Stream, size: Sizes) -> tuple[Ints, Ints]:
         """The boxes' top left corners and their sizes, both (2, K, N), with the rows first."""
@@ -70,7 +71,8 @@ class Holes(Covering):
         value: What fills the boxes: a number, one for each channel, `"noise"` for uniform noise in 0..1, or `"color"`
             for a random color in each box.
         p: The chance that a sample gets the step.
-        mask_value: What masks get under the boxes. With `None` they stay as they are.
+        mask_value: What masks get under the boxes. With `None` they stay as they are. The masks of `Objects` get 0,
+            and only together with `hides_objects`.
         hides_objects: Keypoints under a box become invisible, and objects shrink to what is left of them, or are
             dropped if that is too little.
         area: With `ratio`, this replaces `height` and `width`: the range of a box's fraction of the image's area. It

@@ -53,7 +53,8 @@ class BinaryMasks(Target):
         return of_stacks(stacks) if stacks else None
 
     def apply(self, values: Batch | None, geometry: Geometry) -> Any:
-        return _AS_IMAGE.apply(values, geometry.for_masks())
+        masks = _AS_IMAGE.apply(values, geometry.for_masks())
+        return geometry.with_holes(masks, lambda value: min(max(value / (255 if value > 1 else 1), 0), 1))
 
     def to_source(self, predictions: Sequence[Any], geometry: Geometry) -> Any:
         """Scores are interpolated, and are 0 where the output doesn't reach."""

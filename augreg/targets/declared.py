@@ -51,8 +51,15 @@ class Declared:
         self, target: Target, program: Program, backend: str | None, clips: bool, batching: Batching
     ) -> None:
         name = type(target).__name__
+        holes = None
         for slot in program.slots:
             traits = slot.traits
+            if holes and traits.mixes_samples:
+                raise ValueError(
+                    f"{holes} changes the targets, which can't follow its holes through {slot.name}. "
+                    f"Move it after {slot.name}"
+                )
+            holes = holes or (slot.name if traits.covers_targets else None)
             if traits.hides_geometry and not isinstance(slot.step, Wrapped):
                 fix = (
                     "Use augreg's own steps for geometry, or ar.convert"
@@ -159,7 +166,7 @@ class Declared:
         results: list[Any] = [None] * len(given)
         groups = np.unique(geometry.sizes @ (2**32, 1), return_inverse=True)[1]
         for rows in (np.flatnonzero(groups == group) for group in range(groups.max() + 1)):
-            own = Geometry([stage.take(rows) for stage in geometry.stages], geometry.backend, geometry.device)
+            own = geometry.take(rows)
             read = self.target.read([given[row] for row in rows.tolist()], own.source_sizes)
             if before is None or before.rows is None or after is None:
                 applied = self.target.apply(read, own)

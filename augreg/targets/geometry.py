@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -21,10 +21,13 @@ from augreg.ops.joins import PIECES
 from augreg.ops.plan import Plan, composed
 from augreg.ops.stages import CONSTANT, EDGE, Bools, Join, Matrices, Sizes, Warp, all_equal
 from augreg.targets import points as point_maps
+from augreg.targets.holes import HoleSet, holes_in
 from augreg.targets.values import check_size, to_numpy
 
 _LONGEST_STRIDE = 64
 _BAND_PIXELS = 2**16  # resampled at a time, so that memory stays near the result's
+
+_Masks = TypeVar("_Masks", np.ndarray, torch.Tensor)
 
 
 class Geometry:
@@ -39,23 +42,33 @@ class Geometry:
     """
 
     def __init__(
-        self, stages: Sequence[Warp | Join], backend: backends.Backend, device: torch.device
+        self,
+        stages: Sequence[Warp | Join],
+        backend: backends.Backend,
+        device: torch.device,
+        holes: Sequence[HoleSet] = (),
     ) -> None:
-        self.stages, self.backend, self.device = stages, backend, device
+        self.stages, self.backend, self.device, self.holes = stages, backend, device, holes
         self.warps = [stage for stage in stages if isinstance(stage, Warp)]
 
     @classmethod
     def of(cls, plan: Plan, backend: backends.Backend, device: torch.device, frames: int = 1) -> Geometry:
         """With `frames`, each frame of a clip is a sample of its own."""
         stages = [stage for stage in plan.stages if isinstance(stage, Warp | Join)]
+        holes = list(holes_in(plan.stages))
         if frames != 1:
-            stages = [stage.take(np.arange(len(plan)).repeat(frames)) for stage in stages]
+            rows = np.arange(len(plan)).repeat(frames)
+            stages, holes = [stage.take(rows) for stage in stages], [one.take(rows) for one in holes]
             stages = [s if isinstance(s, Warp) else s._replace(offsets=s.offsets * frames) for s in stages]
-        return cls(stages, backend, device)
+        return cls(stages, backend, device, holes)
 
     @classmethod
     def on_host(cls, warps: Sequence[Warp]) -> Geometry:
         return cls(warps, backends.load("cpu"), torch.device("cpu"))
+
+    def take(self, rows: Ints) -> Geometry:
+        stages, holes = [stage.take(rows) for stage in self.stages], [one.take(rows) for one in self.holes]
+        return Geometry(stages, self.backend, self.device, holes)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -91,11 +104,33 @@ class Geometry:
 
     def _move(self, points: Floats, rows: Ints) -> Bools:
         visible = point_maps.inside(points, rows, self.source_sizes)
-        for warp in self.warps:
+        for done, warp in enumerate(self.warps, 1):
             point_maps.transform(points, rows, warp.corner_matrices)
             point_maps.displace(points, rows, warp)
             visible &= point_maps.inside(points, rows, warp.sizes)
+            for holes in self.holes:
+                if holes.hides_objects and holes.first_warp == done:
+                    visible &= ~holes.cover(points, rows)
         return visible
+
+    def with_holes(self, masks: _Masks, value_of: Callable[[float], float] = float) -> _Masks:
+        """In place: (N, K, H, W) masks of the output, with each step's `mask_value` wherever its holes have gone."""
+        for holes in self.holes:
+            if holes.mask_value is None:
+                continue
+            value, later = value_of(holes.mask_value), self.for_masks().warps[holes.first_warp :]
+            for row in np.flatnonzero(holes.on).tolist():
+                if not later:
+                    for box in holes.slices(row):
+                        masks[row, :, *box] = value
+                    continue
+                own = Geometry.on_host([warp.take(slice(row, row + 1)) for warp in later])
+                covered = own.warp_masks([holes.mask(row)[None]], 0, torch.uint8).numpy().view(bool)[0]
+                if isinstance(masks, np.ndarray):
+                    masks[row][:, covered] = value
+                else:
+                    masks[row].masked_fill_(upload(covered, masks.device), value)
+        return masks
 
     def warp_masks(
         self, masks: Any, ignore: int, dtype: torch.dtype = torch.int64, tables: Ints | None = None

@@ -12,14 +12,16 @@ from augreg.backends.pieces import placed
 from augreg.core.rng import Ints
 from augreg.ops.joins import PIECES, Collage, Paste, picked
 from augreg.ops.stages import Bools, Join, Mix, Warp
+from augreg.targets.holes import HoleSet
 
 
 class Cover(NamedTuple):
-    """What a paste has put over some parts."""
+    """What a paste or a step's holes have put over some parts."""
 
-    masks: NDArray[np.bool_]  # the paste's
+    masks: NDArray[np.bool_] | Sequence[Bools]  # an (H, W) mask for each picture
     rows: Ints  # each part's mask, or -1
     first_warp: int  # of those that came later
+    cuts_masks: bool = True  # otherwise it changes only boxes and keypoints
 
 
 class Parts(NamedTuple):
@@ -54,6 +56,20 @@ class Parts(NamedTuple):
                 parts = parts._with_partners(stage)
             collage = stage if isinstance(stage, Collage) else None
         return parts
+
+    def under(self, hole_sets: Sequence[HoleSet]) -> Parts:
+        """With the holes that hide objects, which no join may follow."""
+        covers = [
+            Cover(
+                [holes.mask(row) for row in range(len(holes.sizes))],
+                np.where(holes.on[self.owners], self.owners, -1),
+                holes.first_warp,
+                holes.mask_value is not None,
+            )
+            for holes in hole_sets
+            if holes.hides_objects
+        ]
+        return self._replace(covers=(*self.covers, *covers))
 
     def relabeled(self, classes: Ints, parts: Ints) -> Ints:
         """What the guard has made of each class, in its part's picture."""

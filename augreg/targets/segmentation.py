@@ -115,7 +115,7 @@ class Segmentation(Target):
                 else:
                     assert isinstance(stage, Mix)
                     masks = _pasted(masks, stage)
-        return masks[:, 0]
+        return geometry.with_holes(masks, int)[:, 0]
 
     def _warped(self, masks: Any, geometry: Geometry, relabeled: Ints | None) -> torch.Tensor:
         """Through warps, which may have a mosaic among them."""

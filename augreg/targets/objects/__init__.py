@@ -20,6 +20,7 @@ from augreg.planning.program import Program
 from augreg.steps import arguments
 from augreg.targets import sides
 from augreg.targets.geometry import Geometry, InverseGeometry
+from augreg.targets.holes import HoleSet
 from augreg.targets.keypoints import Keypoints
 from augreg.targets.objects import boxes as box_formats
 from augreg.targets.objects import moving, names, oriented, outlines, pasting, polygons, reading, results
@@ -154,7 +155,7 @@ class Objects(Target):
         if not len(geometry):
             return []
         assert self.output_format
-        parts, moved = self._followed(table, geometry.stages)
+        parts, moved = self._followed(table, geometry.stages, geometry.holes)
         wanted = ~reading.crowds(table)[parts.objects] if self.drop_crowds else True
         kept = np.flatnonzero(self._stays(moved) & wanted)
         origins, rows = parts.objects[kept], parts.owners[parts.object_parts[kept]]
@@ -195,9 +196,11 @@ class Objects(Target):
             reading.warn_of_unlisted(table, unlisted, not np.array_equal(origins, np.arange(len(table.rows))))
         return self._named(results.with_columns(samples, columns, counts, geometry), table)
 
-    def _followed(self, table: Table, stages: Sequence[Warp | Join]) -> tuple[Parts, moving.Moved]:
+    def _followed(
+        self, table: Table, stages: Sequence[Warp | Join], holes: Sequence[HoleSet] = ()
+    ) -> tuple[Parts, moving.Moved]:
         """The parts of the pictures after these stages, and what has become of the objects in them."""
-        parts = Parts.of(stages, table.rows)
+        parts = Parts.of(stages, table.rows).under(holes)
         if len(parts.warps) < len(stages):
             table = table.take(parts.objects, parts.object_parts, len(parts.owners))
         geometry = Geometry.on_host(parts.warps)

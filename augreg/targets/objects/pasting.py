@@ -41,7 +41,7 @@ def chosen(stage: Paste, moved: Moved, owners: Ints, can_be_pasted: Bools) -> Pa
 
 
 def uncovered(table: Table, moved: Moved, geometry: Geometry, covers: Sequence[Cover]) -> Moved:
-    """The objects without what has been pasted over them. One that has only a box is taken to fill it."""
+    """The objects without what lies over them. One that has only a box is taken to fill it."""
     count, has_shape = len(table.rows), moving.has_shape(table)
     boxed = np.flatnonzero(~has_shape)
     boxes = outlines.follow(moving.box_shapes(table, boxed, geometry, "corners"), geometry.warps, count)[0]
@@ -67,7 +67,7 @@ def uncovered(table: Table, moved: Moved, geometry: Geometry, covers: Sequence[C
                 moved.visibility[at] *= area / whole
                 if moved.quads is None:
                     moved.sides[at] = moved.boxes[at, 2:] - moved.boxes[at, :2]
-                if has_shape[at]:
+                if has_shape[at] and any(one.cuts_masks for one in covers):
                     moved.masks[at], hidden[at] = mask, True
     # A polygon can't say what is left, so the mask alone does.
     return moved._replace(polygons=moved.polygons and moved.polygons.without(hidden))
@@ -88,7 +88,7 @@ def _draw(moved: Moved, objects: Ints, out: object_masks.Masks) -> None:
 def _cover(part: int, geometry: Geometry, covers: Sequence[Cover]) -> Bools | None:
     """The pixels of the output where something lies over this part."""
     result = None
-    for masks, rows, first_warp in covers:
+    for masks, rows, first_warp, _ in covers:
         if rows[part] >= 0:
             mask = masks[rows[part]]
             if warps := [warp.take(slice(part, part + 1)) for warp in geometry.warps[first_warp:]]:

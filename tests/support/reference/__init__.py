@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 import augreg as ar
-from tests.support.reference import geometry, tones
+from tests.support.reference import geometry, tones, values
 from tests.support.reference.draws import Draws, sample_key
 from tests.support.reference.tones import Bounded
 from tests.support.reference.warp import Canvas

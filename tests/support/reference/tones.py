@@ -44,7 +44,29 @@ def step(function):
 
 def keeps_unit_range(step):
     value = getattr(step, "value", 0)
-    return getattr(step, "clip", not isinstance(step, ar.Normalize)) and value != "random" and 0 <= value <= 1
+    value = 0 if isinstance(step, ar.HSVJitter) or value in ("noise", "color") else value
+    inside = value != "random" and np.all(np.abs(np.subtract(value, 0.5)) <= 0.5)
+    return getattr(step, "clip", not isinstance(step, ar.Normalize)) and inside
+
+
+def darkened(image, levels):
+    if not levels:
+        return image
+    return image.through(
+        lambda values: np.interp(values * 255, (levels, 255 - levels, 255), (0, 1 - 2 * levels / 255, 1))
+    )
+
+
+def filtered(image, weights):
+    values, slack = (
+        ndimage.correlate(part, own[..., None], mode="mirror")
+        for part, own in zip(image.rounded(), (weights, np.abs(weights)), strict=True)
+    )
+    return Bounded(values, slack).rounded()
+
+
+def odd(draws, sizes):
+    return 2 * draws.integer(*(int(end) // 2 for end in pair(sizes))) + 1
 
 
 def _luma(values):
@@ -67,18 +89,24 @@ def color_jitter(self, draws, image):
 
     brightness, contrast, saturation = map(factor, (self.brightness, self.contrast, self.saturation))
     hue, sharpness, rgb = draws.uniform(*around(self.hue)), factor(self.sharpness), image.values.shape[2] == 3
-    if self.brightness:
-        image = image.away_from(Bounded(0, 0), brightness)
-    if self.contrast:
-        image = image.away_from(image.through(lambda values: _luma(values).mean()).rounded(), contrast)
-    if self.saturation and rgb:
-        image = image.away_from(image.through(_luma), saturation)
-    if self.hue and rgb:
-        values, slack = image.clamped().rounded()
-        hsv = colors.rgb_to_hsv(values)
-        hsv[..., 0] = (hsv[..., 0] + hue) % 1
-        image = Bounded(colors.hsv_to_rgb(hsv), 3 * slack.max(2, keepdims=True).repeat(3, 2))
-    return image.away_from(image.through(_smooth), sharpness) if self.sharpness else image
+    names = [
+        name for name in ("brightness", "contrast", "saturation", "hue", "sharpness") if getattr(self, name)
+    ]
+    for name in np.take(names, draws.several(len(names)).argsort()) if self.shuffle and names else names:
+        if name == "brightness":
+            image = image.away_from(Bounded(0, 0), brightness)
+        elif name == "contrast":
+            image = image.away_from(image.through(lambda values: _luma(values).mean()).rounded(), contrast)
+        elif name == "sharpness":
+            image = image.away_from(image.through(_smooth), sharpness)
+        elif name == "saturation" and rgb:
+            image = image.away_from(image.through(_luma), saturation)
+        elif rgb:
+            values, slack = image.clamped().rounded()
+            hsv = colors.rgb_to_hsv(values)
+            hsv[..., 0] = (hsv[..., 0] + hue) % 1
+            image = Bounded(colors.hsv_to_rgb(hsv), 3 * slack.max(2, keepdims=True).repeat(3, 2))
+    return darkened(image, self.darken)
 
 
 @step
@@ -105,14 +133,14 @@ def gamma(self, draws, image):
     return image.through(lambda values: values.clip(0, 1) ** exponent).rounded()
 
 
-def _levels(values):
+def levels_of(values):
     return np.floor(values.clip(0, 1) * 255 + 0.5).astype(int)
 
 
 @step
 def posterize(self, draws, image):
     dropped = 8 - draws.integer(*pair(self.bits))
-    return image.through(lambda values: (_levels(values) >> dropped << dropped) / 255)
+    return image.through(lambda values: (levels_of(values) >> dropped << dropped) / 255)
 
 
 @step
@@ -133,10 +161,26 @@ def _equalized(levels, others, top_count):
     return (np.minimum((darker + step // 2) // step, 255) if step else levels) / 255
 
 
+def _equalized_from_darkest(method, image):
+    """For 8-bit images. A luma can lie on the edge of a level, and then falls either way."""
+    given = _luma(image.values) if method == "luma" else image.values
+    results = []
+    for nudge in (-1e-6, 0, 1e-6):
+        planes = []
+        for levels in levels_of(given + nudge).transpose(2, 0, 1):
+            counted = np.sort(levels[(levels > levels.min()) & (levels < 256 - (method == "without_white"))])
+            ranks = counted.searchsorted(levels, "right")
+            planes.append(np.floor(255 * ranks / len(counted) + 0.5 + 1e-9) if len(counted) else levels)
+        results.append((image.values + np.dstack(planes) / 255 - given).clip(0, 1))
+    return Bounded(results[1], np.ptp(results, axis=0) + (method == "luma") / 255 + 1e-6)
+
+
 @step
 def equalize(self, draws, image):
+    if self.method != "pillow":
+        return _equalized_from_darkest(self.method, image)
     values, slack = np.empty_like(image.values), np.zeros_like(image.slack)
-    bounds = [_levels(image.values + sign * image.slack) for sign in (-1, 0, 1)]
+    bounds = [levels_of(image.values + sign * image.slack) for sign in (-1, 0, 1)]
     for channel in range(values.shape[2]):
         low, levels, high = (one[..., channel] for one in bounds)
         values[..., channel] = exact = _equalized(levels, levels, (levels == levels.max()).sum())
@@ -151,13 +195,27 @@ def equalize(self, draws, image):
 @step
 def blur(self, draws, image):
     sigma = draws.uniform(*pair(self.sigma))
-    options = {"mode": "mirror", "radius": int(np.ceil(3 * sigma)), "axes": (0, 1)}
+    size = draws.integer(*pair(self.size))
+    across = size // 2 if size else int(np.ceil(3 * sigma))
+    radius = (across if self.height is None else self.height // 2, across)
+    options = {"mode": "mirror", "radius": radius, "axes": (0, 1)}
     return image.through(lambda values: ndimage.gaussian_filter(values, sigma, **options)).rounded()
 
 
 @step
 def motion_blur(self, draws, image):
     """A line that is one pixel wide, and fades out over one more pixel at its sides and ends."""
+    if self.whole_pixels:
+        radius, angle = odd(draws, self.length) // 2, np.radians(draws.uniform(*around(self.degrees)))
+        direction, shift = (
+            draws.uniform(*around(self.direction)),
+            (draws.several(2) - 0.5) * radius * self.shift,
+        )
+        along = np.linspace(max(direction, 0) - 1, 1 + min(direction, 0), 2 * radius + 1)
+        points = radius * (1 + along[:, None] * (np.cos(angle), -np.sin(angle))) + shift
+        weights = np.zeros((2 * radius + 1,) * 2)
+        weights[tuple(points.round().clip(0, 2 * radius).astype(int).T[::-1])] = 1
+        return filtered(image, weights / weights.sum())
     length, angle = draws.uniform(*pair(self.length)), np.radians(draws.uniform(*around(self.degrees)))
     radius = int(np.ceil((pair(self.length)[1] - 1) / 2))
     y, x = np.mgrid[-radius : radius + 1, -radius : radius + 1]
@@ -179,7 +237,9 @@ def _clipped(self, image):
 @step
 def gaussian_noise(self, draws, image):
     normals, std = normal(draws.pixel_bits(image.values.shape)), draws.uniform(*pair(self.std))
-    return _clipped(self, Bounded(image.values + std * normals, image.slack + 1e-3 * std))
+    noise = std * normals[..., : None if self.per_channel else 1] + draws.uniform(*around(self.mean))
+    noise = np.sign(noise) * np.maximum(np.abs(noise) - self.truncate / 510, 0)
+    return _clipped(self, Bounded(image.values + noise, image.slack + 1e-3 * std))
 
 
 @step
@@ -220,11 +280,15 @@ def channel_gain(self, draws, image):
 
 @step
 def salt_and_pepper(self, draws, image):
+    if self.salt != 0.5 or self.per_channel:
+        chances = uniform(draws.pixel_bits(image.values.shape))[..., : None if self.per_channel else 1]
+        amount, salt = draws.uniform(*pair(self.amount)), draws.uniform(*pair(self.salt))
+        return image.where(chances < amount, chances < amount * salt)
     bits = draws.pixel_bits((*image.values.shape[:2], 1))
     return image.where(uniform(bits) < draws.uniform(*pair(self.amount)), bits & 1)
 
 
-def _box(size, top, left, height, width):
+def box_mask(size, top, left, height, width):
     mask = np.zeros((*size[:2], 1), bool)
     mask[top : top + height, left : left + width] = True
     return mask
@@ -237,7 +301,7 @@ def erase(self, draws, image):
     for _ in range(count):
         height, width = draws.box(size, np.divide(self.scale, count), (1 / self.ratio[1], 1 / self.ratio[0]))
         top, left = draws.integer(0, size[0] - height), draws.integer(0, size[1] - width)
-        box = _box(size, top, left, height, width)
+        box = box_mask(size, top, left, height, width)
         if self.value == "random":
             values, slack = image.where(box, normal(draws.pixel_bits(size)))
             image = Bounded(values, slack + 1e-3 * box)
@@ -270,4 +334,4 @@ def mixing(self, draws, row, canvases):
         return partner, np.full((*size, 1), fraction * (count > 1))
     center, half = draws.several(2) * size, np.sqrt(fraction) * size / 2
     start, stop = np.rint([center - half, center + half]).clip(0, size).astype(int)
-    return partner, _box(size, *start, *(stop - start)) * float(count > 1)
+    return partner, box_mask(size, *start, *(stop - start)) * float(count > 1)

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from augreg.backends.modes import CHANNELS, converted
 from augreg.core import private
 from augreg.core.keys import SampleKeys
 from augreg.data.loading import transfer
 from augreg.data.loading.encoded import Encoded
 from augreg.data.loading.fetch import fetch
-from augreg.data.loading.modes import CHANNELS, converted
 from augreg.data.loading.order import Indexes
 from augreg.data.loading.reduced import Unread
 from augreg.data.loading.settings import Settings
@@ -54,8 +54,10 @@ class Job:
     @staticmethod
     def of(fetched: Job | list[Any]) -> Job:
         """From whatever a torch loader hands to its collate function."""
-        if isinstance(fetched, Job) or not isinstance(fetched[0], Streamed):
-            return fetched if isinstance(fetched, Job) else Job(samples=fetched)
+        if isinstance(fetched, Job):
+            return fetched
+        if not isinstance(fetched[0], Streamed):
+            return Job(samples=fetched)
         ids, epochs = np.array([(item.position, item.epoch) for item in fetched]).T
         keys = SampleKeys(ids, epochs, 0 * ids, origin=fetched[0].origin)
         return Job(keys=keys, samples=[item.sample for item in fetched])
@@ -101,9 +103,7 @@ class Chain:
         job.samples, job.views = parts._replace(images=None), []
         for view, route in enumerate(routes):
             keys = job.keys._replace(view=view) if view and job.keys else job.keys
-            job.views.append(
-                route.prepare(images, parts.labels, keys, indexes=indexes, expected=job.expected)
-            )
+            job.views.append(route.prepare(images, parts.labels, keys, None, indexes, job.expected))
 
     def transfer(self, job: Job) -> None:
         job.views = transfer.sent(job.views, self._device, self.settings.threads or 1)

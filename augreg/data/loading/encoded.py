@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from augreg.backends.modes import converted
 from augreg.backends.plain import upload
 from augreg.core.rng import Ints
 from augreg.core.threads import parallel_map
 from augreg.data.datasets.image_files import ImageFiles
-from augreg.data.loading.modes import converted
 from augreg.data.loading.transfer import side_stream
 from augreg.io.images import jpeg
 from augreg.io.images.pil import ORIENTATIONS
@@ -89,29 +89,25 @@ class Encoded:
         device: torch.device,
         mode: str | None,
     ) -> None:
-        self._files, self._rows, self._threads = files, rows.tolist(), threads
-        self._decoder, self._device, self._mode = decoder, device, mode
-        self._items = parallel_map(functools.partial(_read, files), self._rows, threads)
-        self.sizes = np.array(
-            [item.size if isinstance(item, _Jpeg) else item.shape[:2] for item in self._items]
-        )
+        self._files, self._rows, self._threads, self._mode = files, rows.tolist(), threads, mode
+        self._decoder, self._device = decoder, device
+        self._items = items = parallel_map(functools.partial(_read, files), self._rows, threads)
+        self.sizes = np.array([item.size if isinstance(item, _Jpeg) else item.shape[:2] for item in items])
 
     @functools.cached_property
     def _batch(self) -> Batch:
         if data := [item.data for item in self._items if isinstance(item, _Jpeg)]:
             try:
-                return self._on_device(data)
+                return self._on_device(data, "GRAY" if self._files.mode == "L" else "RGB")
             except RuntimeError as error:  # no memory, no nvJPEG, or a damaged file, which only the CPU names
                 self._items = list(parallel_map(self._files.pixels, self._rows, self._threads))
                 self._decoder.warn_once(str(error).partition("\n")[0])
         return as_batch(converted(self._items, self._mode), in_loader=True)
 
-    def _on_device(self, data: list[torch.Tensor]) -> Batch:
+    def _on_device(self, data: list[torch.Tensor], colors: str) -> Batch:
         # The decoder writes on a stream of its own, into memory that a queued kernel of ours might still read.
         with side_stream(self._device, idle=True):
-            decoded = iter(
-                self._decoder.decode(data, "GRAY" if self._files.mode == "L" else "RGB", self._device)
-            )
+            decoded = iter(self._decoder.decode(data, colors, self._device))
             images = [
                 next(decoded) if isinstance(item, _Jpeg) else upload(item, self._device).permute(2, 0, 1)
                 for item in self._items
@@ -126,13 +122,6 @@ class Encoded:
             return batch, plan
         swap, rows, columns = np.array([ORIENTATIONS[one] for one in orientations], np.float64).T
         down, across, (height, width) = 1 - 2 * rows, 1 - 2 * columns, self.sizes.T
-        upright = affine(
-            len(swap),
-            across * (1 - swap),
-            across * swap,
-            down * swap,
-            down * (1 - swap),
-            columns * width,
-            rows * height,
-        )
+        linear = across * (1 - swap), across * swap, down * swap, down * (1 - swap)
+        upright = affine(len(swap), *linear, columns * width, rows * height)
         return batch, plan.with_stages([plan.warps[0].from_stored(upright, batch.sizes), *plan.stages[1:]])

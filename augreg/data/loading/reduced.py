@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from augreg.backends.joining import least_shrink
+from augreg.backends.modes import converted
 from augreg.core.threads import parallel_map
-from augreg.data.loading.modes import converted
 from augreg.io.images import image_size, read_reduced
 from augreg.ops.batch import Batch, as_batch
 from augreg.ops.plan import Plan

@@ -41,12 +41,8 @@ class Schedule:
 
     def jobs(self, loader: DataLoader[Any], start: Place, own_generator: bool) -> Iterator[Job]:
         """An epoch's jobs, finished. `loader` has torch's options."""
-        settings, dataset, order, workers = (
-            self._chain.settings,
-            self._dataset,
-            self._order,
-            loader.num_workers,
-        )
+        settings, dataset, order = self._chain.settings, self._dataset, self._order
+        workers, generator = loader.num_workers, loader.generator
         if settings.device is not None:
             device = torch.empty(0, device=settings.device).device  # a bare "cuda" is the current card
             settings = dataclasses.replace(settings, device=device, threads=workers or threads_of_rank())
@@ -57,24 +53,24 @@ class Schedule:
             jobs = self._from_torch(loader, start)
         else:
             if not own_generator:  # torch would draw its workers' seed here, and a sampler may share it
-                torch.empty((), dtype=torch.int64, device=loader.generator.device).random_(
-                    generator=loader.generator
-                )
+                torch.empty((), dtype=torch.int64, device=generator.device).random_(generator=generator)
             jobs = as_jobs(_with_plans(order, settings, dataset, read_ahead))
 
         chain = Chain(settings)
         stages: list[Stage] = [chain.fetch, chain.prepare, chain.finish]
         if settings.device is None:
-            stages += [chain.pin] * (loader.pin_memory and torch.cuda.is_available())
+            stages += [chain.pin] if loader.pin_memory and torch.cuda.is_available() else []
             jobs = jobs if processes else inline(jobs, stages)
         else:
-            stages[_TRANSFER:] = chain.transfer, chain.receive, chain.finish
+            # `receive` hands a job from the side stream to the caller's: before `finish`, or after it.
+            stages = [chain.fetch, chain.prepare, chain.transfer, chain.receive, chain.finish]
+            sideways = [chain.fetch, chain.prepare, chain.transfer, chain.finish_on_side_stream]
             first = _TRANSFER if processes else _FETCH
-            begin, end = _on_threads(settings, dataset, first, workers, read_ahead)
+            begin, end = _background(settings, dataset, first, workers, read_ahead)
             jobs = inline(jobs, stages[first:begin])
-            if background := [*stages[:_FINISH], chain.finish_on_side_stream][begin:end]:
+            if begin < end:
                 depth = (loader.prefetch_factor or 2) if begin == _FETCH else 1
-                jobs = on_threads(jobs, background, depth, loader.timeout or None)
+                jobs = on_threads(jobs, sideways[begin:end], depth, loader.timeout or None)
             jobs = inline(jobs, [chain.receive] if end == _END else stages[end:])
         for job in jobs:
             # An error must cost only its own batch.
@@ -93,7 +89,7 @@ class Schedule:
         return itertools.islice(jobs, start.batch if self._order is None else 0, None)
 
 
-def _on_threads(
+def _background(
     settings: Settings, dataset: Any, first: int, workers: int, read_ahead: bool
 ) -> tuple[int, int]:
     """With a device: which of the stages from `first` on run in the background, during the training step."""

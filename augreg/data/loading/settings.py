@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch.utils.data import Subset
 
+from augreg.backends.modes import IMPLIED_RGB
 from augreg.core.checks import choice, flag, integer, show
 from augreg.data.loading.encoded import Decoder
-from augreg.data.loading.modes import IMPLIED_RGB
 from augreg.data.loading.transfer import THREAD_SAFE
 from augreg.engine.route import Route
 from augreg.io.images import MODES
@@ -78,9 +78,7 @@ def checked_settings(
     elif any(one.first(lambda traits: traits.normalizes and traits.channels == 3) for one in programs):
         mode = IMPLIED_RGB
     # External steps need the pixels on the host.
-    can_decode = (
-        device is not None and device.type in THREAD_SAFE and not any(one.external for one in programs)
-    )
+    can_decode = device and device.type in THREAD_SAFE and not any(one.external for one in programs)
     decoder = Decoder() if can_decode and getattr(dataset, "decode", None) == "device" else None
     listed = views > 1 or not isinstance(pipeline, Pipeline)
     return Settings(active, listed, image_key, label_key, mode, device, decoder)

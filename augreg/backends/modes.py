@@ -1,4 +1,4 @@
-"""Convert images to the loader's `mode`, in whatever form a data set gives them."""
+"""Convert images to a loader's `mode`, in whatever form a data set gives them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,9 @@ CHANNELS = {"RGB": 3, "L": 1, IMPLIED_RGB: 3}
 
 def converted(images: Any, mode: str | None) -> Any:
     """One image, a stack or a list of them, or clips. What is no image passes, for the pipeline to refuse."""
-    if mode is None:
+    if mode is None or (
+        type(images) is np.ndarray and images.ndim > 2 and images.shape[-1] == CHANNELS[mode]
+    ):
         return images
     if isinstance(images, Batch):
         return _rows(images, mode)

@@ -16,7 +16,15 @@ TRACING_STATE = "torch._C:_get_tracing_state"
 NEW_SHARED = "torch:UntypedStorage._new_shared"
 PIN_MEMORY = "torch.utils.data._utils.pin_memory:pin_memory"
 INDEX_RECORDER = "lightning.pytorch.overrides.distributed:_IndexBatchSamplerWrapper"
-NAMES = [TRACING_STATE, NEW_SHARED, PIN_MEMORY, INDEX_RECORDER]
+# Numba has no public form of these. core/jit.py and the kernels import them, because an import of this module
+# would make it a part of every kernel's cache key.
+NUMBA = [
+    "numba.core.codegen:get_host_cpu_features",
+    "numba.core.compiler_lock:global_compiler_lock",
+    "numba.core.cpu:CPUTargetOptions._nrt",
+    "numba.core.funcdesc:FunctionDescriptor.llvm_func_name",
+]
+NAMES = [TRACING_STATE, NEW_SHARED, PIN_MEMORY, INDEX_RECORDER, *NUMBA]
 
 
 def find(name: str) -> Any:

@@ -68,9 +68,7 @@ class PlanCache:
     def _draw_whole(self, program: Program, view: int, size: Sizes) -> Plan | None:
         if program.reads_classes and self._labels is None:
             return None
-        with contextlib.suppress(
-            ValueError, TypeError
-        ):  # the error comes again with the batch that causes it
+        with contextlib.suppress(ValueError, TypeError):  # it comes again with the batch that causes it
             classes = None
             if program.reads_classes:
                 classes = Classes(class_indexes(self._labels, program.class_count, program.reads_classes))

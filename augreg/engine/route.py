@@ -146,14 +146,9 @@ class Route:
                 dtype=output.dtype,
                 device=batch.device or "cpu",
             )
-            mask = empty.new_empty((0, *size), dtype=torch.bool)
-            return (
-                []
-                if mode == "list"
-                else Padded(by_sample(empty), mask)
-                if mode == "pad"
-                else by_sample(empty)
-            )
+            if mode == "pad":
+                return Padded(by_sample(empty), empty.new_empty((0, *size), dtype=torch.bool))
+            return [] if mode == "list" else by_sample(empty)
         lowered = backends.lowering_of(self._backend_for(batch), plan, batch)
         if mode == "stack":
             images = by_sample(lowered.run(batch, plan.rows, output))
@@ -246,7 +241,7 @@ class Route:
 
     def _through_external_steps(self, batch: Batch, read: Read, samples: Samples) -> Prepared:
         """Run up to the last external step. What follows one can be planned once it has shown its output's sizes."""
-        self._backend_for(batch)
+        _check_on_host(batch, self.program.external)
         self.program.check(batch)
         steps: list[Any] = [slot.step for slot in self.program.slots if slot.traits.is_external]
         targets, followed = read.values, 0  # the number of stages that the targets have been through
@@ -275,8 +270,10 @@ class Route:
             self.program.check_channels(batch.channels, segment=len(known))
 
     def _backend_for(self, batch: Batch) -> backends.Backend:
-        device = batch.device
-        if device is not None and (self.backend == "cpu" or self.program.external):
-            what = self.program.external or "backend='cpu'"
-            raise ValueError(f"{what} runs on the CPU only, and the images are on {device}")
-        return backends.choose(self.backend, device)
+        _check_on_host(batch, "backend='cpu'" if self.backend == "cpu" else None)
+        return backends.choose(self.backend, batch.device)
+
+
+def _check_on_host(batch: Batch, needed_by: str | None) -> None:
+    if needed_by and batch.device is not None:
+        raise ValueError(f"{needed_by} runs on the CPU only, and the images are on {batch.device}")

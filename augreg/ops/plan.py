@@ -189,6 +189,10 @@ class Plan:
         """The same samples with other stages, such as those that are left to run."""
         return Plan(replace(self._own_rows(), stages=tuple(stages)))
 
+    def from_stored(self, to_source: Matrices, sizes: Sizes, reductions: Floats | None = None) -> Plan:
+        """The same plan for images that were read smaller, cropped or not yet upright. See `Warp.from_stored`."""
+        return self.with_stages([self.warps[0].from_stored(to_source, sizes, reductions), *self.stages[1:]])
+
     def with_classes(self, classes: Classes) -> Plan:
         return Plan(replace(self._own_rows(), classes=classes))
 

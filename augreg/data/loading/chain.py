@@ -96,9 +96,7 @@ class Chain:
         if not isinstance(images, Unread | Encoded):
             images = routes[0].as_batch(converted(images, mode), in_loader=True)
             if mode in ("RGB", "L") and images.channels != CHANNELS[mode]:
-                raise ValueError(
-                    f"images with {images.channels} channels can't be converted to mode={mode!r}"
-                )
+                raise ValueError(f"images with {images.channels} channels can't be converted to {mode=}")
         indexes = None if isinstance(job.indexes, list) else job.indexes
         job.samples, job.views = parts._replace(images=None), []
         for view, route in enumerate(routes):
@@ -147,7 +145,7 @@ class Chain:
         self.fetch(job)
         self.prepare(job)
         if self.settings.device is not None:
-            return Job(samples=job.samples, views=transfer.shared(job.views))
+            return Job(samples=job.samples, views=transfer.sent(job.views, None))
         self.finish(job)
         return job.batches[0]
 

@@ -124,4 +124,4 @@ class Encoded:
         down, across, (height, width) = 1 - 2 * rows, 1 - 2 * columns, self.sizes.T
         linear = across * (1 - swap), across * swap, down * swap, down * (1 - swap)
         upright = affine(len(swap), *linear, columns * width, rows * height)
-        return batch, plan.with_stages([plan.warps[0].from_stored(upright, batch.sizes), *plan.stages[1:]])
+        return batch, plan.from_stored(upright, batch.sizes)

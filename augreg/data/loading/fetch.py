@@ -82,7 +82,7 @@ def _from_arrays(arrays: ArrayDataset, rows: Ints, settings: Settings) -> Parts:
     if arrays.images.ndim != 4 or settings.routes[0].clips:
         return Parts(*arrays.take(rows))
     labels = arrays.labels[rows]  # this checks the rows, which the kernels don't
-    tensor = None if settings.device is None else arrays.tensor_on(settings.device)
+    tensor = None if settings.device is None or settings.external else arrays.tensor_on(settings.device)
     stack = arrays.images.transpose(0, 3, 1, 2) if tensor is None else tensor
     sizes = np.array([stack.shape[2:]]).repeat(len(rows), axis=0)
     return Parts(Batch([stack], sizes, indexes=rows % len(stack)), labels)

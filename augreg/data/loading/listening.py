@@ -35,7 +35,7 @@ _CALLS: dict[int, _Calls] = {}  # by id, because a sampler need not be hashable
 class Listener:
     def __init__(self, subject: Any) -> None:
         self.subject, self._calls = subject, _CALLS.get(id(subject)) or _watch(subject)
-        self._heard = self._calls.count
+        self._seen_calls = self._calls.count
         self.new_epoch()
         self.last_epoch = self._calls.epoch if self._calls.attribute is None else self._calls.attribute
 
@@ -47,12 +47,12 @@ class Listener:
         calls = self._calls
         if (shown := _shown_epoch(self.subject)) != calls.attribute:
             calls.note(self.subject, shown)
-        heard, self._heard = self._heard, calls.count
-        return None if heard == calls.count else calls.epoch
+        seen, self._seen_calls = self._seen_calls, calls.count
+        return None if seen == calls.count else calls.epoch
 
     def ignore(self) -> None:
         """Undo the record of what has been set since `new_epoch`, for other loaders too."""
-        self._calls.count, self._calls.attribute = self._heard, _shown_epoch(self.subject)
+        self._calls.count, self._calls.attribute = self._seen_calls, _shown_epoch(self.subject)
 
 
 def _watch(subject: object) -> _Calls:

@@ -85,9 +85,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         _check_collate(arguments.pop("collate_fn", None))
         if batch_size is None and arguments.get("batch_sampler") is None:
             raise ValueError("batch_size=None is refused: the pipeline runs on batches")
-        vars(self).update(
-            zip(NAMES, (pipeline, train, views, image_key, label_key, mode, device), strict=True)
-        )
+        vars(self).update(pipeline=pipeline, train=train, views=views, mode=mode, device=device)
+        vars(self).update(image_key=image_key, label_key=label_key)
         self._own_generator, seed = arguments.get("generator") is None, self._seeds[0]
         if self._own_generator:  # or torch would draw the workers' seeds from its global one
             arguments["generator"] = torch.Generator().manual_seed(digest(seed, rank()))
@@ -104,8 +103,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         """Build our own parts, and give those that a torch loader is made of."""
         self._order = order = None if batches is None else Order(batches)
         self._epochs = epochs = Epochs([dataset]) if order is None else order.epochs
-        self._resumption = resumption = Resumption(0 if order is None else arguments["num_workers"])
+        resumption = Resumption(0 if order is None else arguments["num_workers"])
         self._collate, self._running_seeds = Collate(), self._seeds
+        self._collate.resumption = resumption
         self._configure(dataset)
         if order is None:
             stream = Iterated(dataset, epochs, resumption, arguments.get("persistent_workers", False))
@@ -117,7 +117,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         """Check the settings, and only then take them."""
         settings = checked_settings(dataset, **{name: getattr(self, name) for name in NAMES} | changes)
         vars(self).update(changes, device=settings.device)
-        self._collate.chain, self._resumption.seed = Chain(settings), self._seeds[0]
+        self._collate.chain, self._collate.resumption.seed = Chain(settings), self._seeds[0]
         self._schedule = Schedule(self._collate.chain, dataset, self._order, self._epochs)
         if self._order is not None:
             self._order.train = self.train

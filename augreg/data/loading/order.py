@@ -47,7 +47,7 @@ _SETTLED = [Shuffle, list, range, data.SequentialSampler, data.DistributedSample
 _SETTLED += [data.SubsetRandomSampler, data.WeightedRandomSampler]
 
 
-class Request(NamedTuple):
+class BatchRequest(NamedTuple):
     indexes: Indexes
     keys: SampleKeys | None  # None in evaluation, which draws nothing
 
@@ -85,7 +85,7 @@ class Order:
         own_draws = iterate is data.RandomSampler.__iter__ and source.generator is None
         return own_draws or any(iterate is kind.__iter__ for kind in _SETTLED)  # type: ignore[attr-defined]
 
-    def __iter__(self) -> Iterator[Request]:
+    def __iter__(self) -> Iterator[BatchRequest]:
         # With workers torch makes two iterators an epoch, so nothing may happen before the first request.
         start = self.epochs.begin()
         sampler = self.sampler if type(self.batches) is data.BatchSampler else None
@@ -96,25 +96,25 @@ class Order:
         else:
             yield from itertools.islice(self._sampled(start), start.batch, None)
 
-    def _sliced(self, order: Ints, start: Place) -> Iterator[Request]:
+    def _sliced(self, order: Ints, start: Place) -> Iterator[BatchRequest]:
         """The fast way, for an order whose indexes are known to be distinct."""
         size, train = self.batches.batch_size, self.train
         epochs, zeros = np.full(min(size, len(order)), start.epoch), np.zeros(min(size, len(order)), np.int64)
         for first in range(start.batch * size, len(self.batches) * size, size):
             ids = order[first : first + size]
-            yield Request(ids, SampleKeys(ids, epochs[: len(ids)], zeros[: len(ids)]) if train else None)
+            yield BatchRequest(ids, SampleKeys(ids, epochs[: len(ids)], zeros[: len(ids)]) if train else None)
 
-    def _sampled(self, start: Place) -> Iterator[Request]:
+    def _sampled(self, start: Place) -> Iterator[BatchRequest]:
         seen: dict[int, Iterator[int]] = collections.defaultdict(itertools.count)
-        train, unheard = self.train, self.epochs.unheard
-        batches = unheard(iter, self.batches if self.replay is None else self.replay.batches(start.batch > 0))
-        while (batch := unheard(next, batches, None)) is not None:
+        train, call = self.train, self.epochs.ignoring_epochs
+        batches = call(iter, self.batches if self.replay is None else self.replay.batches(start.batch > 0))
+        while (batch := call(next, batches, None)) is not None:
             indexes, keys = as_indexes(list(batch)), None
             if train:
                 ids = np.array(list(map(_id, indexes)), np.int64) if isinstance(indexes, list) else indexes
                 occurrences = np.array([next(seen[one]) for one in ids.tolist()], np.int64)
                 keys = SampleKeys(ids, np.full(len(ids), start.epoch), occurrences)
-            yield Request(indexes, keys)
+            yield BatchRequest(indexes, keys)
 
 
 def batch_sampler_from(arguments: dict[str, Any], dataset: Any, seed: int) -> Any:

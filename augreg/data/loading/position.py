@@ -74,10 +74,10 @@ class Epochs:
         for subject in [listener.subject for listener in self.listeners[:1]]:
             # A sampler that hides its epoch may have been set before the loader was built. That must stand.
             if explicit or place.epoch or hasattr(subject, "epoch") or isinstance(subject, IterableDataset):
-                self.unheard(subject.set_epoch, place.epoch)
+                self.ignoring_epochs(subject.set_epoch, place.epoch)
         return place
 
-    def unheard(self, function: Callable[..., Result], *arguments: object) -> Result:
+    def ignoring_epochs(self, function: Callable[..., Result], *arguments: object) -> Result:
         """Call `function`, and ignore the epochs that it sets: some samplers count them for themselves."""
         _ = self.position  # what was set before still counts
         result = function(*arguments)

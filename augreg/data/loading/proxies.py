@@ -12,7 +12,7 @@ from torch.utils.data import Dataset, IterableDataset, get_worker_info
 from augreg.core.keys import rank
 from augreg.data.loading.adapters.accelerate import Resumption, request_of
 from augreg.data.loading.chain import Job, Streamed
-from augreg.data.loading.order import Request
+from augreg.data.loading.order import BatchRequest
 from augreg.data.loading.position import Epochs
 
 
@@ -51,9 +51,9 @@ class Indexed(Proxy, Dataset[Any]):
     def __getitem__(self, index: Any) -> Any:
         return self.wrapped[index]
 
-    def __getitems__(self, indexes: Request | list[Any]) -> Job:
+    def __getitems__(self, indexes: BatchRequest | list[Any]) -> Job:
         """torch hands this to the collate function, which runs the stages."""
-        request = indexes if isinstance(indexes, Request) else request_of(indexes)
+        request = indexes if isinstance(indexes, BatchRequest) else request_of(indexes)
         if request.keys is not None and len(request.indexes):
             self._resumption.epoch = int(request.keys.epochs[0])
         return Job(self.wrapped, *request)

@@ -42,5 +42,4 @@ class Unread:
             return batch, None
         factor, top, left = np.array([(result.factor, *result.offset) for result in results], np.float64).T
         to_source = affine(len(factor), xx=factor, yy=factor, x=-left, y=-top)
-        first = plan.warps[0].from_stored(to_source, batch.sizes, factor)
-        return batch, plan.with_stages([first, *plan.stages[1:]])
+        return batch, plan.from_stored(to_source, batch.sizes, factor)

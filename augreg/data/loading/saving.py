@@ -12,16 +12,7 @@ from augreg.data.loading.position import MAX_EPOCH, Place, Position
 
 _STATE_VERSION = 1
 _PICKLE_VERSION = 3
-_PARTS = (
-    "dataset",
-    "batch_sampler",
-    "collate_fn",
-    "_order",
-    "_epochs",
-    "_resumption",
-    "_collate",
-    "_schedule",
-)
+_PARTS = {"dataset", "batch_sampler", "collate_fn", "_order", "_epochs", "_collate", "_schedule"}
 
 
 def state(place: Place, seeds: list[int], size: int | None, length: int | None) -> dict[str, Any]:
@@ -53,12 +44,12 @@ def read_state(
 
 
 def pickled(attributes: dict[str, Any], order: Order | None, position: Position) -> dict[str, Any]:
-    saved = {
-        "version": _PICKLE_VERSION,
-        "dataset": attributes["dataset"].wrapped,
+    saved = {"version": _PICKLE_VERSION, "dataset": attributes["dataset"].wrapped}
+    saved |= {
+        "reached": (*position.reached,),
+        "upcoming": (*position.upcoming,),
         "explicit": position.explicit,
     }
-    saved |= {"reached": tuple(position.reached), "upcoming": tuple(position.upcoming)}
     saved |= {"batches": order and order.batches, "replay": order and order.replay}
     return {name: value for name, value in attributes.items() if name not in _PARTS} | {"_saved": saved}
 
@@ -67,8 +58,6 @@ def unpickled(state: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The loader's plain attributes, and what its parts are built from."""
     attributes = dict(state) if "_saved" in state else _old_pickles.upgraded_loader(state)
     saved = attributes.pop("_saved")
-    if saved["version"] > _PICKLE_VERSION:
-        raise ValueError(
-            f"this loader was pickled by a later augreg, in version {saved['version']}. Upgrade augreg"
-        )
+    if (version := saved["version"]) > _PICKLE_VERSION:
+        raise ValueError(f"this loader was pickled by a later augreg, in version {version}. Upgrade augreg")
     return attributes, saved

@@ -18,7 +18,7 @@ from augreg.data.datasets.arrays import ArrayDataset
 from augreg.data.loading.chain import Chain, Job
 from augreg.data.loading.executors import Stage, as_jobs, in_workers, inline, on_threads
 from augreg.data.loading.fetch import base_of, is_own, reads_as, rows_of
-from augreg.data.loading.order import Order, Request
+from augreg.data.loading.order import BatchRequest, Order
 from augreg.data.loading.position import Epochs, Place
 from augreg.data.loading.settings import Settings
 from augreg.data.loading.transfer import THREAD_SAFE
@@ -46,8 +46,9 @@ class Schedule:
         if settings.device is not None:
             device = torch.empty(0, device=settings.device).device  # a bare "cuda" is the current card
             settings = dataclasses.replace(settings, device=device, threads=workers or threads_of_rank())
-        # With a device, threads read our own data sets, and no pixel has to cross between processes.
-        processes = workers > 0 and (settings.device is None or not is_own(dataset))
+        # With a device, threads read our own data sets, and no pixel has to cross between processes. External steps
+        # still need processes: they hold the GIL, and seed the global generators.
+        processes = workers > 0 and (settings.device is None or settings.external or not is_own(dataset))
         read_ahead = workers > 0 or (order is not None and order.settled)
         if processes or order is None:
             jobs = self._from_torch(loader, start)
@@ -94,12 +95,12 @@ def _background(
 ) -> tuple[int, int]:
     """With a device: which of the stages from `first` on run in the background, during the training step."""
     assert settings.device is not None
-    base, programs = base_of(dataset), [route.program for route in settings.routes]
-    custom, arrays = any(one.has_custom_steps for one in programs), reads_as(base, ArrayDataset)
+    base, custom = base_of(dataset), any(route.program.has_custom_steps for route in settings.routes)
+    arrays = first == _FETCH and reads_as(base, ArrayDataset)
     # What keeps a stage, and all after it, on the caller's thread. Without workers, no user's code runs early.
     held_back = {
         _FETCH: not workers and not (read_ahead and is_own(dataset)),
-        _PREPARE: not workers and (custom or any(one.external for one in programs)),
+        _PREPARE: not workers and (custom or settings.external),
         _TRANSFER: settings.device.type not in THREAD_SAFE,
         _FINISH: custom or (arrays and base.tensor_on(settings.device) is not None),
         _END: True,
@@ -133,7 +134,7 @@ def _with_plans(order: Order, settings: Settings, dataset: Any, read_ahead: bool
             yield Job(dataset, indexes[rows], keys and keys.take(rows), Expected(cache, slice(start, stop)))
 
 
-def _joined_keys(group: Sequence[Request]) -> SampleKeys | None:
+def _joined_keys(group: Sequence[BatchRequest]) -> SampleKeys | None:
     if group[0].keys is None:
         return None
     ids, epochs, occurrences, *_ = zip(*(request.keys for request in group), strict=True)  # type: ignore[misc]

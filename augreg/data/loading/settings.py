@@ -32,6 +32,7 @@ class Settings:
     label_key: str | None
     mode: str | None
     device: torch.device | None
+    external: bool  # whether a step of another library needs the pixels on the host
     decoder: Decoder | None  # set if JPEGs are decoded on the device
     threads: int | None = None  # that read and pack a batch. None is torch's number
 
@@ -77,11 +78,11 @@ def checked_settings(
         mode = choice("mode", mode, MODES)
     elif any(one.first(lambda traits: traits.normalizes and traits.channels == 3) for one in programs):
         mode = IMPLIED_RGB
-    # External steps need the pixels on the host.
-    can_decode = device and device.type in THREAD_SAFE and not any(one.external for one in programs)
+    external = any(one.external for one in programs)
+    can_decode = device and device.type in THREAD_SAFE and not external
     decoder = Decoder() if can_decode and getattr(dataset, "decode", None) == "device" else None
     listed = views > 1 or not isinstance(pipeline, Pipeline)
-    return Settings(active, listed, image_key, label_key, mode, device, decoder)
+    return Settings(active, listed, image_key, label_key, mode, device, external, decoder)
 
 
 def pipelines_of(given: Any) -> list[Pipeline]:

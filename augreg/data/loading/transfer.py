@@ -20,41 +20,23 @@ from augreg.engine.route import Prepared
 THREAD_SAFE = ("cuda", "cpu")  # types of device. MPS takes calls from one thread only
 
 
-def shared(views: Sequence[Prepared]) -> list[Prepared]:
-    """Packed in memory that another process can read, so that a worker hands over one block."""
-    results = []
-    for own in _by_batch(views):
-        batch, plans = own[0].batch, [view.to_run for view in own]
-        if batch.device is None:
-            batch, plans = packed(batch, plans, private.shared_bytes)
-        results += [view._replace(batch=batch, to_run=plan) for view, plan in zip(own, plans, strict=True)]
-    return results
-
-
-def sent(views: Sequence[Prepared], device: torch.device, threads: int) -> list[Prepared]:
-    """The views, with their pixels on `device`. On CUDA the copy is only queued, on the side stream."""
-    # torch reuses pinned memory, and hands it out again only when its copy is complete. So the next batch is
-    # packed while this one travels.
-    allocate = functools.partial(
-        torch.empty, dtype=torch.uint8, device="cpu", pin_memory=device.type == "cuda"
-    )
-    results = []
-    for own in _by_batch(views):
-        batch, plans = own[0].batch, [view.to_run for view in own]
-        if batch.device is not None or (batch.indexes is not None and torch.is_tensor(batch.stacks[0])):
-            batch = batch._replace(
-                stacks=[stack.to(device) for stack in batch.stacks]
-            )  # mostly there already
-        else:
-            batch, plans = packed(batch, plans, allocate, threads)
-            batch = batch._replace(stacks=[upload(batch.stacks[0], device)])
-        results += [view._replace(batch=batch, to_run=plan) for view, plan in zip(own, plans, strict=True)]
-    return results
-
-
-def _by_batch(views: Sequence[Prepared]) -> list[Sequence[Prepared]]:
-    """Views share their pixels, unless external steps have made each its own."""
-    return [views] if all(view.batch is views[0].batch for view in views) else [[view] for view in views]
+def sent(views: Sequence[Prepared], device: torch.device | None, threads: int = 1) -> list[Prepared]:
+    """The views, with their pixels on `device` or, with None, in one block that another process can read."""
+    if any(view.batch is not views[0].batch for view in views):  # external steps have made each its own
+        return [sent([view], device, threads)[0] for view in views]
+    batch, plans = views[0].batch, [view.to_run for view in views]
+    if device is None:
+        batch, plans = (batch, plans) if batch.device else packed(batch, plans, private.shared_bytes)
+    elif batch.device or (batch.indexes is not None and torch.is_tensor(batch.stacks[0])):
+        batch = batch._replace(stacks=[stack.to(device) for stack in batch.stacks])  # usually there already
+    else:
+        # torch hands pinned memory out again only when its copy is complete, so we pack while the last batch travels.
+        empty = functools.partial(
+            torch.empty, dtype=torch.uint8, device="cpu", pin_memory=device.type == "cuda"
+        )
+        batch, plans = packed(batch, plans, empty, threads)
+        batch = batch._replace(stacks=[upload(batch.stacks[0], device)])
+    return [view._replace(batch=batch, to_run=plan) for view, plan in zip(views, plans, strict=True)]
 
 
 def upload(buffer: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -17,7 +17,7 @@ from torch.utils.data import get_worker_info
 from augreg.core.keys import SampleKeys
 from augreg.data.loading.adapters import lightning
 from augreg.data.loading.chain import Chain, Job
-from augreg.data.loading.order import Order, Request, as_indexes
+from augreg.data.loading.order import BatchRequest, Order, as_indexes
 from augreg.data.loading.position import Position
 
 _STATE_KEY, _STATE_VERSION = "augreg", 1
@@ -27,6 +27,7 @@ class Collate:
     """A loader's `collate_fn`. It outlasts a change of settings, so a rebuilt loader sees that too."""
 
     chain: Chain
+    resumption: Resumption
 
     def __call__(self, fetched: Job | list[Any]) -> Any:
         if self.chain.settings.device is not None:
@@ -44,23 +45,19 @@ class KeyedIndex(NamedTuple):
     occurrence: int
 
 
-def request_of(indexes: list[Any]) -> Request:
+def request_of(indexes: list[Any]) -> BatchRequest:
     if not (len(indexes) and isinstance(indexes[0], KeyedIndex)):
-        return Request(as_indexes(list(indexes)), None)
+        return BatchRequest(as_indexes(list(indexes)), None)
     plain, *columns = zip(*indexes, strict=True)
-    return Request(as_indexes(list(plain)), SampleKeys(*np.array(columns, np.int64)))
+    return BatchRequest(as_indexes(list(plain)), SampleKeys(*np.array(columns, np.int64)))
 
 
 class Resumption:
     """The epoch in the state of a data set, which torchdata saves and restores in each worker."""
 
     def __init__(self, workers: int) -> None:
-        self.seed, self.epoch, self.samples = (
-            0,
-            -1,
-            0,
-        )  # what a state holds. `samples` is for iterable data sets
-        self._restored_samples = 0
+        self.seed, self.epoch = 0, -1
+        self.samples = self._restored_samples = 0  # of an iterable data set, in this epoch
         self._restored_epochs = torch.full((workers + 1,), -1, device="cpu")  # a slot for each process
         # After a restore, Accelerate counts epochs from 0 again. `_offset` carries its count on from the saved one.
         self._count, self._offset, self._just_restored = 0, 0, False
@@ -81,9 +78,7 @@ class Resumption:
             position.set_epoch(restored)
             self._just_restored = True
         self.epoch, self.samples, self._restored_samples = position.upcoming.epoch, self._restored_samples, 0
-        if (
-            self._just_restored
-        ):  # also for the next epoch, which begins unannounced if the saved one was complete
+        if self._just_restored:  # also in the next epoch, which starts unannounced if the saved one had ended
             self._offset = self.epoch - self._count
 
     def finish(self, epoch: int) -> None:
@@ -102,10 +97,8 @@ class Resumption:
             dataset.load_state_dict(theirs)
         if ours is None:
             return
-        if ours["version"] != _STATE_VERSION:
-            raise ValueError(
-                f"this augreg reads loader states of version {_STATE_VERSION}, not {ours['version']}"
-            )
+        if (version := ours["version"]) != _STATE_VERSION:
+            raise ValueError(f"this augreg reads loader states of version {_STATE_VERSION}, not {version}")
         if ours["seed"] != self.seed:
             warnings.warn(
                 f"the loader's state was saved with the seed {ours['seed']}, and the pipeline has {self.seed}, so "

@@ -55,7 +55,14 @@ def test_an_epoch_takes_one_plan(monkeypatch, dataset):
     assert len(plans) == 1
 
 
-def test_a_lost_bet_on_sizes_costs_nothing():
+def test_few_samples_are_planned_ahead_if_their_plans_are_large(monkeypatch):
+    plans, plan = [], Program.plan
+    monkeypatch.setattr(Program, "plan", lambda self, samples: plans.append(samples) or plan(self, samples))
+    list(load(DATA, ar.Pipeline([ar.GridDistortion()]), sampler=[0] * 150, batch_size=10))
+    assert [len(samples.sizes) for samples in plans] == [60, 60, 30]
+
+
+def test_images_of_another_size_than_expected_are_planned_again():
     samples = [(image[: 12 - n // 7], 0) for n, image in enumerate(IMAGES)]
     pipeline = ar.Pipeline([ar.RandomCrop(6)], seed=0)
     expected = pipeline([image for image, _ in samples], ids=range(23), epoch=0)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from augreg.backends.plain import upload_all
 from augreg.core.classes import one_hot
 from augreg.engine.spec import PipelineSpec
 from augreg.lab import devices
@@ -116,11 +117,12 @@ class FeatureFeed:
         while True:
             order, chance, draw = random.permutation(count), random.random(count), random.random(count)
             view = np.where(chance < self.p, 1 + (draw * (len(features) - 1)).astype(int), 0)
+            views_there, order_there = upload_all([view, order], device)  # indexing with arrays would wait
             for start in range(
                 devices.rank() * size, count // (size * processes) * size * processes, size * processes
             ):
-                rows = slice(start, start + size)
-                yield features[view[rows], order[rows]], targets[view[rows], order[rows]]
+                chosen = views_there[start : start + size], order_there[start : start + size]
+                yield features[chosen], targets[chosen]
 
     @torch.no_grad()
     def scores(self, model: nn.Module, dataset: FeatureSet, device: torch.device, noise: float = 0) -> Scores:

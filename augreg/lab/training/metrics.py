@@ -76,8 +76,9 @@ def with_test_noise(pipeline: Pipeline, noise: float, clip: bool = True) -> Pipe
 def make_loader(
     dataset: Dataset[Any], pipeline: Pipeline, device: torch.device, **arguments: Any
 ) -> DataLoader:
-    """A loader that augments on `device`, unless a step runs only on the CPU."""
-    on_device = device.type != "cpu" and not pipeline.route.program.external
+    """A loader that augments on `device`, unless the pipeline's back end or one of its steps is the CPU's."""
+    route = pipeline.route
+    on_device = device.type != "cpu" and route.backend != "cpu" and not route.program.external
     return DataLoader(dataset, pipeline, device=device if on_device else None, **arguments)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from augreg.core.checks import choice, integer, number
+from augreg.core.checks import choice, flag, integer, number
 
 _WARM_UP = 0.2  # fraction of a one-cycle schedule in which the rate rises
 _CHECKS = 6
@@ -25,6 +25,7 @@ class Training:
     schedule: Literal["one_cycle", "constant"] = "one_cycle"
     check_every: int | None = None
     workers: int = 0
+    full_precision: bool = False  # float32 on a GPU too, in place of mixed precision
 
     weight_decay: float = 0.0
     l2_penalty: float = 0.0
@@ -47,6 +48,7 @@ class Training:
             object.__setattr__(self, name, integer(name, getattr(self, name), low, high))
         choice("optimizer", self.optimizer, ("sgd", "adamw"))
         choice("schedule", self.schedule, ("one_cycle", "constant"))
+        flag("full_precision", self.full_precision)
         number("momentum", self.momentum, 0, 0.9999)
         for name in ("weight_decay", "l2_penalty", "l1_penalty", "l1_proximal", "weight_noise"):
             number(name, getattr(self, name), 0, 1e6)
@@ -105,5 +107,6 @@ class Training:
             "schedule",
             "check_every",
             "workers",
+            "full_precision",
         )
         return Training(**{name: getattr(self, name) for name in kept})

@@ -17,10 +17,10 @@ from augreg import _old_pickles
 from augreg.core.checks import integer
 from augreg.lab import devices
 from augreg.lab.progress import progress_bar
-from augreg.lab.training.descent import Descent
 from augreg.lab.training.feeds import Feed, ImageFeed
 from augreg.lab.training.metrics import Scores
 from augreg.lab.training.settings import Training
+from augreg.lab.training.training_step import TrainingStep
 from augreg.pipeline import Pipeline
 from augreg.regularize import EarlyStopping
 
@@ -162,20 +162,21 @@ class Trainer(Generic[D]):
 
         A run has diverged if its loss is not finite, or blew up and is no better than a guess since.
         """
-        descent = Descent(run.model.train(), self.training, self.device)
         batches = self.feed.batches(dataset, self.training.batch_size, self.seed, self.device)
         losses, highest, guess = [], 0.0, None
         shown = self.progress and devices.rank() == 0
         with progress_bar(title, steps, "step", shown) as bar, closing(batches):
+            first = next(batches)
+            update = TrainingStep(run.model.train(), self.training, self.device, example=first[0])
             for step in range(1, steps + 1):
-                losses.append(descent.step(*next(batches), rate(step)))
+                losses.append(update(*(first if step == 1 else next(batches)), rate(step)))
                 bar.update()
                 if step % self.training.check_interval and step < steps:
                     continue
                 recent, losses = devices.averaged(torch.stack(losses)), []
                 guess, highest = guess or max(recent[0], 0.5), max(highest, *recent)
                 train_loss = sum(recent) / len(recent)
-                descent.share_buffers()
+                update.share_buffers()
                 val_loss, val_error = (
                     (None, None) if self.val_set is None else self.measure(run.model, self.val_set)
                 )

@@ -1,4 +1,4 @@
-"""A model under gradient descent, with the regularizers of a `Training` around each step."""
+"""One update of a model's weights, with the regularizers of a `Training` around it."""
 
 from __future__ import annotations
 
@@ -14,13 +14,17 @@ from augreg import regularize
 from augreg.lab import devices
 from augreg.lab.training.metrics import logits_of
 from augreg.lab.training.models import MLP, SmallCNN
+from augreg.lab.training.precision import set_up_precision
 from augreg.lab.training.pretrained import Head
 from augreg.lab.training.settings import Training
 
 
-class Descent:
-    def __init__(self, model: nn.Module, training: Training, device: torch.device) -> None:
+class TrainingStep:
+    def __init__(self, model: nn.Module, training: Training, device: torch.device, example: Tensor) -> None:
+        """`example` is a batch of the model's inputs."""
         self.model, self.training, self.device = model.to(device), training, device
+        self.precision = set_up_precision(model, example, device, mixed=not training.full_precision)
+        self.scaler = torch.GradScaler(device.type, enabled=self.precision.dtype == torch.float16)
         self.network = nn.parallel.DistributedDataParallel(model) if devices.world_size() > 1 else model
         groups = regularize.decay_groups(model, training.weight_decay)
         self.weights = groups[0]["params"]
@@ -35,7 +39,7 @@ class Descent:
         else:
             self.optimizer = torch.optim.AdamW(groups, betas=(training.momentum, 0.999), **kernels)
 
-    def step(self, images: Tensor, targets: Tensor, rate: float) -> Tensor:
+    def __call__(self, images: Tensor, targets: Tensor, rate: float) -> Tensor:
         """Update the weights once, and return the batch's loss without the penalties."""
         training = self.training
         for group in self.optimizer.param_groups:
@@ -43,14 +47,17 @@ class Descent:
         self.optimizer.zero_grad()
         noisy = training.weight_noise
         with regularize.weight_noise(self.model, noisy) if noisy else nullcontext():
-            loss = F.cross_entropy(logits_of(self.network, images.to(self.device)), targets.to(self.device))
+            with self.precision.autocast():
+                logits = logits_of(self.network, images.to(self.device, memory_format=self.precision.layout))
+            loss = F.cross_entropy(logits.float(), targets.to(self.device))
             total = loss
             if training.l2_penalty:
                 total = total + training.l2_penalty * regularize.l2_penalty(self.weights)
             if training.l1_penalty:
                 total = total + training.l1_penalty * regularize.l1_penalty(self.weights)
-            total.backward()
-        self.optimizer.step()
+            self.scaler.scale(total).backward()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
         if training.l1_proximal:
             # Momentum multiplies a steady gradient, so the threshold grows with it to mean the same penalty.
             gain = 1 / (1 - training.momentum) if training.optimizer == "sgd" else 1

@@ -10,6 +10,7 @@ import numpy as np
 
 from augreg.core.checks import choice
 from augreg.pipeline import Pipeline
+from augreg.presets.detectors import changed_targets, for_detr
 from augreg.presets.sources import Preprocessing, mean_color, preprocessing_of
 from augreg.steps import (
     CenterCrop,
@@ -27,6 +28,7 @@ from augreg.steps import (
 )
 from augreg.steps.arguments import Size, ends
 from augreg.steps.base import Step
+from augreg.targets import Segmentation
 
 Classes = int | Sequence[str] | None
 
@@ -60,13 +62,30 @@ def for_model(
 ) -> Pipeline:
     """A pipeline that trains with `recipe`, and whose `for_eval()` is the source's own preprocessing.
 
-    `source` is a timm model, a torchvision weights enum or a Hugging Face image processor. `recipe` is "none",
-    "light", "deit" or "torchvision"; the last two mix and smooth labels, so they need `classes`. `size` sets the
-    training size only. Other keyword arguments go to `Pipeline`.
+    For the processor of DETR or one of its relatives, batches are padded as it pads them, and `targets` are
+    `Objects("coco")` by default. Whatever their format, boxes come out as cxcywh in 0..1 of their own image, beside
+    `class_labels`, and crowd regions are dropped.
+
+    Args:
+        source: a timm model, a torchvision weights enum or a Hugging Face image processor.
+        recipe: "none", "light", "deit" or "torchvision". The last two mix and smooth labels, so they need `classes`.
+            For DETR it is "none", "light" (a flip) or "detr" (its authors' random sizes and crops).
+        classes: the names of the classes, or their number.
+        size: the size for training only, in pixels.
+        **options: for `Pipeline`.
+
+    Example:
+        >>> from torchvision.models import ResNet18_Weights
+        >>> ar.presets.for_model(ResNet18_Weights.DEFAULT).for_eval()(np.zeros((300, 400, 3), np.uint8)).shape
+        torch.Size([3, 224, 224])
     """
-    chosen = RECIPES[choice("recipe", recipe, RECIPES)]
     size = None if size is None else arguments.size("size", size)
     own = preprocessing_of(source)
+    if own.batching:
+        return for_detr(own, recipe, size, classes=classes, **options)
+    chosen = RECIPES[choice("recipe", recipe, RECIPES)]
+    if own.reduces_labels and options.get("targets") is not None:
+        options["targets"] = changed_targets(options["targets"], Segmentation, _with_reduced_labels)
     normalize = [own.normalize] if own.normalize else []
     geometry: list[Step] = [step for step in (own.resize, own.crop) if step]
     fill = own.fill
@@ -91,6 +110,10 @@ def for_model(
         "fill": fill or 0.0,
     }
     return Pipeline(steps, classes=classes, **defaults | options)
+
+
+def _with_reduced_labels(masks: Segmentation) -> Segmentation:
+    return dataclasses.replace(masks, reduce_labels=True)
 
 
 def random_resized_crop(size: Size, scale: tuple[float, float]) -> RandomResizedCrop:

@@ -11,10 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import nn
 
+from augreg.backends.batching import Batching
 from augreg.core.checks import show
 from augreg.ops.stages import INTERPOLATIONS
 from augreg.steps import CenterCrop, Normalize, Resize
+from augreg.steps.arguments import ends
 from augreg.steps.crops import ResizeKeepRatio, SharpResize
+from augreg.steps.detection import DetrResize
 
 IMAGENET = Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
@@ -24,6 +27,7 @@ _KNOWN_PROCESSORS = """
     Beit Bit Blip ChineseCLIP CLIP ConvNext DeiT EfficientNet Levit MobileNetV1 MobileNetV2 PoolFormer Pvt Segformer
     Siglip ViT
 """.split()  # noqa: SIM905
+_DETECTORS = ("ConditionalDetr", "DeformableDetr", "Detr", "RTDetr")
 _PIXEL_METHODS = re.compile(r"__call__|_?(pre)?process.*|resize|center_crop|rescale.*|normalize|pad")
 _BY_HAND = "Write its steps yourself: ar.Pipeline(steps, eval_steps=…, interpolation=…)"
 
@@ -34,6 +38,8 @@ class Preprocessing(NamedTuple):
     normalize: Normalize | None
     interpolation: str
     fill: float | tuple[float, ...] | None = None  # set if the crop may have to pad
+    batching: Batching | None = None  # set for DETR and its relatives
+    reduces_labels: bool = False
 
 
 def preprocessing_of(source: Any) -> Preprocessing:
@@ -167,6 +173,8 @@ def _from_torchvision(transform: Any, name: str) -> Preprocessing:
 
 def _from_hugging_face(processor: Any) -> Preprocessing:
     name, family = type(processor).__name__, _family(processor)
+    if family in _DETECTORS:
+        return _from_detr(processor, name)
     if getattr(processor, "do_pad", False):
         raise ValueError(f"{name} has do_pad=True, which augreg can't match. {_BY_HAND}")
     uses_torch = getattr(processor, "backend", None) == "torchvision" or name.endswith("Fast")
@@ -191,7 +199,29 @@ def _from_hugging_face(processor: Any) -> Preprocessing:
         resize = Resize(size)
     resample = getattr(processor, "resample", None)
     interpolation = "bilinear" if resample is None or not resize else _interpolation(resample, name)
-    return Preprocessing(resize, crop, _normalize(processor, family), interpolation)
+    reduces = bool(getattr(processor, "do_reduce_labels", False))
+    return Preprocessing(resize, crop, _normalize(processor, family), interpolation, reduces_labels=reduces)
+
+
+def _from_detr(processor: Any, name: str) -> Preprocessing:
+    sides = {key: value for key, value in dict(processor.size).items() if value is not None}
+    resize: Resize | None
+    if not processor.do_resize:
+        resize = None
+    elif sides.keys() == {"shortest_edge", "longest_edge"}:
+        resize = DetrResize(sides["shortest_edge"], max_size=sides["longest_edge"])
+    elif sides.keys() == {"max_height", "max_width"}:
+        resize = Resize((sides["max_height"], sides["max_width"]), fit="inside", rounding="floor")
+    else:
+        resize = Resize(_size(processor, "size"))
+    batching = Batching("pad" if processor.do_pad else "stack")
+    if processor.do_pad and getattr(processor, "pad_size", None):
+        height, width = ends(_size(processor, "pad_size"))
+        if height != width:
+            raise ValueError(f"{name} pads to {height}×{width}, and augreg matches only a square. {_BY_HAND}")
+        batching = Batching("pad", height)
+    interpolation = _interpolation(processor.resample, name)
+    return Preprocessing(resize, None, _normalize(processor, None), interpolation, batching=batching)
 
 
 def _family(processor: Any) -> str | None:
@@ -201,7 +231,7 @@ def _family(processor: Any) -> str | None:
             "transformers.models."
         ):
             family = re.sub("(ImageProcessor|FeatureExtractor)(Fast|Pil)?$", "", kind.__name__)
-            if kind.__module__.startswith("transformers.") and family in _KNOWN_PROCESSORS:
+            if kind.__module__.startswith("transformers.") and family in (*_KNOWN_PROCESSORS, *_DETECTORS):
                 return family
             if own := [name for name in vars(kind) if _PIXEL_METHODS.fullmatch(name)]:
                 raise ValueError(

@@ -12,9 +12,11 @@ from augreg.core.checks import integer
 from augreg.core.jit import helper, kernel
 from augreg.core.rng import Floats, Ints
 from augreg.ops.plan import CORNER
+from augreg.ops.stages import Sizes
 from augreg.steps import arguments
 from augreg.steps.arguments import Size, ends
 from augreg.steps.base import Action, Move, Request, Step, Traits, affine
+from augreg.steps.crops import Resize
 
 _ROUNDS = 16  # of picking an overlap. If all fail, the image stays whole
 
@@ -175,3 +177,15 @@ class CropOfRandomSize(Step):
             [rng.integers(*(np.minimum(end, side) for end in self.sides)) for side in request.size.T], 1
         )
         return _window(request, "crop", np.floor((request.size - sizes + 1) * rng.block(2).T), sizes)
+
+
+@dataclass(frozen=True)
+class DetrResize(Resize):
+    """A resize of the shorter side, with the rounding that Hugging Face gives a side that `max_size` has capped."""
+
+    def resized(self, size: Sizes) -> Sizes:
+        assert self.max_size and not isinstance(self.size, tuple)
+        short, long = size.min(1, keepdims=True), size.max(1, keepdims=True)
+        exact = np.where(long / short * self.size > self.max_size, self.max_size * short / long, self.size)
+        sizes = np.where(size == short, np.rint(exact), np.floor(exact * long / short))
+        return np.where(short == np.rint(exact), size, sizes).astype(np.int64).clip(min=1)

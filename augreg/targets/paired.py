@@ -23,7 +23,18 @@ from augreg.targets.values import BadSample, as_tensor, check_size
 class PairedImage(Target):
     """An image of the same size, such as depth or a clean copy, to (N, C, H, W) float32.
 
-    As for any image, uint8 and uint16 become 0..1, and floats keep their values. `fill` lies outside the source.
+    As for any image, uint8 and uint16 become 0..1, and floats keep their values. It gets the geometry, and no
+    color change or noise. Values that are directions, such as optical flow or normals, need a `Target` of your own.
+
+    Args:
+        interpolation: as for `Pipeline`. For sparse depth use "nearest", so that holes are not blended in.
+        fill: the value outside the source: one number, or one for each channel.
+
+    Example:
+        >>> pipeline = ar.Pipeline([ar.Flip(p=1)], targets=ar.PairedImage())
+        >>> image, depth = pipeline(np.zeros((1, 2, 3), np.uint8), np.array([[1.5, 80]], np.float32))
+        >>> depth.tolist()
+        [[[80.0, 1.5]]]
     """
 
     follows_cutmix: ClassVar[bool] = True

@@ -26,7 +26,21 @@ _CUSTOM: dict[str, type[Target]] = {}
 class Target:
     """Subclass this, with an `apply`, to make any target follow the image. A dataclass also saves to YAML.
 
-    Every method sees a whole batch. A call with one image is a batch of one.
+    Every method sees a whole batch. A call with one image is a batch of one. `apply(values, geometry)` gets one NumPy
+    array if the targets are numbers of one shape, and otherwise a list. `geometry` has NumPy arrays:
+
+    - `mirrored`: (N,) whether left and right have swapped.
+    - `matrices`: (N, 3, 3) maps of (x, y, 1) from the source to the output, without any displacement field.
+    - `source_sizes`, `sizes`: (N, 2) heights and widths, before and after.
+    - `move(points, rows=None)`: takes (N, ..., 2) points through everything, and returns them with whether each is
+      still in view. For ragged points, give (P, 2) and each one's sample in `rows`.
+
+    Example:
+        >>> class Heading(ar.Target):
+        ...     def apply(self, angles, geometry):
+        ...         return np.where(geometry.mirrored, -angles, angles)
+        >>> ar.Pipeline([ar.Flip(p=1)], targets=Heading())(np.zeros((2, 4, 4, 3), np.uint8), [0.5, -2.0])[1]
+        tensor([-0.5000,  2.0000])
     """
 
     follows_cutmix: ClassVar[bool] = False

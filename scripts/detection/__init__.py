@@ -1,0 +1,1 @@
+"""The parts of detection_recipes.py."""

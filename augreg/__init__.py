@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from augreg.data.datasets.arrays import ArrayDataset
     from augreg.data.datasets.coco import CocoDataset
     from augreg.data.datasets.folder import ImageFolder
+    from augreg.data.datasets.formats import open_dataset
     from augreg.data.datasets.segmentation import SegmentationFolder
     from augreg.data.datasets.table import ImageTable
+    from augreg.data.datasets.voc import VocDataset
     from augreg.data.datasets.yolo import YoloFolder
     from augreg.data.loading.loader import DataLoader
     from augreg.guard import Guard
@@ -49,9 +51,11 @@ _HOMES = {
     "ImageTable": "data.datasets.table",
     "Pipeline": "pipeline",
     "SegmentationFolder": "data.datasets.segmentation",
+    "VocDataset": "data.datasets.voc",
     "YoloFolder": "data.datasets.yolo",
     "convert": "conversion.pipelines",
     "drop_in": "conversion.drop_in",
+    "open_dataset": "data.datasets.formats",
     "read_image": "io.images",
     "tta": "inference",
     **dict.fromkeys(_STEPS, "steps"),

@@ -14,7 +14,7 @@ import click
 
 import augreg
 
-COMMANDS = ("preview", "audit", "train", "study", "demo")
+COMMANDS = ("check", "preview", "audit", "train", "study", "demo")
 
 
 class Commands(click.Group):
@@ -98,6 +98,7 @@ def main() -> None:
 
     \b
     Examples:
+      augreg check my-images/
       augreg preview --out grid.png
       augreg audit my-images/ --out audit/
       augreg study my-images/ --out study/

@@ -7,6 +7,7 @@ from augreg.cli import options
 
 @click.command("audit", epilog=options.DATA_HELP)
 @options.data
+@options.format
 @options.out
 @click.option(
     "--config",
@@ -24,6 +25,7 @@ from augreg.cli import options
 @options.overwrite
 def command(
     data: Path | None,
+    format: str | None,
     out: Path,
     config: Path | None,
     model: str | None,
@@ -49,6 +51,7 @@ def command(
     result = audit(
         data,
         out,
+        format=format,
         model=model,
         finetune=finetune,
         pipeline=config,

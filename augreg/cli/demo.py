@@ -10,6 +10,7 @@ from augreg.cli import options
 
 @click.command("demo", epilog=options.DATA_HELP)
 @options.data
+@options.format
 @options.out
 @options.seeds
 @options.seed

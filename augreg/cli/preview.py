@@ -5,7 +5,7 @@ import click
 from augreg.cli import options
 
 
-@click.command("preview", epilog=options.DATA_HELP)
+@click.command("preview", epilog=options.ANY_DATA_HELP)
 @click.argument("source", metavar="[IMAGE or DATA]", required=False, type=options.UserPath(exists=True))
 @click.option(
     "--out",
@@ -15,12 +15,11 @@ from augreg.cli import options
     help="The picture to write.",
 )
 @options.config
+@options.format
+@options.annotations
+@options.dataset_options
 @click.option(
-    "--annotations",
-    "--masks",
-    type=options.UserPath(exists=True),
-    metavar="PATH",
-    help="A COCO file, a folder of masks or a folder of YOLO labels, for a folder of images.",
+    "--split", type=click.Choice(["train", "val", "test"]), help="Whose images to show.  [default: train]"
 )
 @click.option("--rows", type=click.IntRange(1, 50), default=6, show_default=True, metavar="N", help="Images.")
 @click.option(
@@ -38,7 +37,10 @@ def command(
     source: Path | None,
     out: Path,
     config: Path | None,
+    format: str | None,
     annotations: Path | None,
+    option: dict[str, object],
+    split: str | None,
     rows: int,
     variants: int,
     seed: int | None,
@@ -48,13 +50,13 @@ def command(
     """Draw images beside their augmented variants.
 
     Each variant is captioned with what was drawn, and the guard's decisions are marked. Masks, boxes and
-    keypoints are drawn for a COCO file, a folder with images/ and masks/, or --annotations.
+    keypoints are drawn as the pipeline returns them.
 
     \b
     Examples:
       augreg preview --out grid.png
       augreg preview my-images/ --config pipeline.yaml --out grid.png
-      augreg preview coco/instances.json --out grid.png
+      augreg preview my-export/ --split val --out grid.png
       augreg preview images/ --masks masks/ --out grid.png
     """
     from augreg.lab.preview import preview
@@ -63,7 +65,9 @@ def command(
         source,
         out,
         config,
-        annotations=annotations,
+        split=split,
+        format=format,
+        options=option | ({"annotations": annotations} if annotations else {}),
         rows=rows,
         variants=variants,
         seed=seed,

@@ -11,6 +11,7 @@ from augreg.cli import options
 
 @click.command("study", epilog=options.DATA_HELP)
 @options.data
+@options.format
 @options.config
 @options.out
 @options.model

@@ -10,6 +10,7 @@ from augreg.cli import options
 
 @click.command("train", epilog=options.DATA_HELP)
 @options.data
+@options.format
 @options.config
 @options.out
 @options.model

@@ -1,4 +1,4 @@
-"""Writing outputs so that an interruption or a full disk loses nothing."""
+"""Reading text, and writing outputs so that an interruption or a full disk loses nothing."""
 
 from __future__ import annotations
 
@@ -12,6 +12,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+
+
+def read_text(path: PathLike) -> str:
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123 (a Path is slow to build)
+            return file.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8") from None
 
 
 @contextmanager

@@ -123,8 +123,8 @@ def _documents(content: bytes, name: str) -> list[Any]:
     return [document for document in stack[0].value if document != ""]
 
 
-def parse(path: PathLike) -> Any:
-    """The one document in the file."""
+def parse(path: PathLike, start: str = "version: 1") -> Any:
+    """The one document in the file. `start` is what such a file begins with, for the message if it is empty."""
     with Path(path).open("rb") as file:
         content = file.read(limits.MAX_CONFIG_BYTES + 1)
     if len(content) > limits.MAX_CONFIG_BYTES:
@@ -142,7 +142,7 @@ def parse(path: PathLike) -> Any:
         line = content.count(b"\n", 0, cause.position) + 1
         raise LocatedError(f"{path}, line {line}: not text ({cause.reason}). Save it as UTF-8") from None
     if not documents:
-        raise LocatedError(f"{path}: the file is empty. A config starts with 'version: 1'")
+        raise LocatedError(f"{path}: the file is empty. A config starts with {start!r}")
     if len(documents) > 1:
         raise error(documents[1], "a second YAML document starts here; remove the '---' before it")
     return documents[0]

@@ -63,10 +63,12 @@ def test_splits_with_no_class_folders_get_a_warning(tmp_path, splits):
         ImageFolder(tmp_path)
 
 
-def test_images_beside_their_masks_get_a_warning(tmp_path):
+def test_images_beside_their_masks_are_classes_only_when_asked(tmp_path):
     pets(tmp_path, "train", "test", classes=("images", "masks"))
-    with pytest.warns(UserWarning, match="images and masks .* are taken as classes"):
+    with pytest.raises(ValueError, match=r"is segmentation data.*augreg preview.*--format folders"):
         load_data(tmp_path)
+    with pytest.warns(UserWarning, match="images and masks .* are taken as classes"):
+        load_data(tmp_path, format="folders")
 
 
 def test_splits_inside_the_classes_get_a_warning(tmp_path):
@@ -194,7 +196,7 @@ def test_results_inside_the_data_are_never_data(tmp_path, command, out):
 
 def test_previews_inside_the_data_are_never_data(tmp_path):
     pets(tmp_path, ".")
-    for variants, out in enumerate(["a/look.png", "a/again.webp", "b/look.jpg", "cat/grid.png"], 1):
+    for variants, out in enumerate(["a/look.png", "a/again.webp", "b/look.jpg", "cat/look.png"], 1):
         preview(tmp_path, tmp_path / out, rows=1, variants=variants)
     assert ImageFolder(tmp_path).classes == load_data(tmp_path).classes == ["cat", "dog"]
     assert len(ImageFolder(tmp_path)) == 2
@@ -203,5 +205,8 @@ def test_previews_inside_the_data_are_never_data(tmp_path):
 def test_data_with_the_names_of_results_stays(tmp_path):
     make(tmp_path, "plots/curves.png", "tiles/grid.png", "notes/1.png")
     (tmp_path / "notes/config.yaml").touch()
-    Image.new("RGB", (680, 200), "white").save(tmp_path / "tiles/preview.png")
+    scan = Image.new("L", (680, 200), 255)
+    scan.paste(201, (208, 20, 209, 200))
+    (tmp_path / "scans").mkdir()
+    scan.save(tmp_path / "scans/preview.png")
     assert len(ImageFolder(tmp_path)) == 4

@@ -132,3 +132,22 @@ def test_the_commands_take_a_table_with_its_splits(write, tmp_path):
     with pytest.raises(ValueError, match="line 4: the split is 'spare'"):
         load_data(write("image,label,split\n" + rows.replace("valid", "spare")))
     assert listed(load_data(write(CLEAN)).train) == LISTED
+
+
+def test_a_column_for_each_class(write):
+    one_hot = "filename, late, early\nx/1.png, 0, 1\nx/2.png, 1, 0\n"
+    table = ar.ImageTable(write(one_hot), image="filename")
+    assert (table.classes, table.labels.tolist()) == (["late", "early"], [1, 0])
+    table = ar.ImageTable(path := write(one_hot + "café.png, 1, 1\n"))
+    ((_, labels),) = ar.DataLoader(table, ar.Pipeline([], classes=table.classes), train=False, batch_size=3)
+    assert (labels.tolist(), labels.dtype) == ([[0, 1], [1, 0], [1, 1]], torch.float32)
+    with pytest.raises(ValueError, match="exactly one class"):
+        load_data(path)
+
+
+def test_several_labels_in_a_cell(write):
+    path = write("image,labels\nx/1.png,scab\nx/2.png,rust\ncafé.png,scab rust\n")
+    with pytest.warns(UserWarning, match="'scab rust'.*separator=' '"):
+        assert len(ar.open_dataset(path).classes) == 3
+    table = ar.open_dataset(path, separator=" ")
+    assert (table.classes, table[0][1].tolist(), table[2][1].tolist()) == (["rust", "scab"], [0, 1], [1, 1])

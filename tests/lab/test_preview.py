@@ -11,6 +11,7 @@ from PIL import Image, ImageColor
 
 import augreg as ar
 from augreg.cli import main
+from augreg.data.datasets.sources import DIGITS
 from augreg.lab.preview.grid import draw_grid
 from augreg.lab.preview.originals import Original, Originals
 from augreg.lab.preview.overlay import LEFT, RIGHT
@@ -33,7 +34,7 @@ def colors(path):
 
 
 def test_by_default_the_guard_is_at_work_on_6_and_9():
-    originals = Originals(None, skip_broken=False)
+    originals = Originals(ar.open_dataset(DIGITS), None, skip_broken=False)
     pipeline, _ = default_pipeline(originals, seed=0)
     rows = rows_of(pipeline, originals.pick(2, guarded_labels(pipeline), seed=0), 7)
     assert [row[0].caption for row in rows] == [["6"], ["9"]]

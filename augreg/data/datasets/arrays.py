@@ -23,6 +23,7 @@ class ArrayDataset(Dataset[tuple[Any, Any]]):
     """
 
     _given: tuple[np.ndarray, torch.Tensor] | None = None
+    targets = None  # class labels need no declaration in a pipeline
 
     def __init__(self, images: Any, labels: Any, classes: int | Sequence[str] | None = None) -> None:
         self._tensor = isinstance(images, torch.Tensor)

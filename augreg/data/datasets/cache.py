@@ -25,7 +25,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from augreg.io import files
-from augreg.io.images import read_header, read_shrunk, shrunk_size
+from augreg.io.images import Header, read_header, read_shrunk, shrunk_size
 
 VERSION = 2  # version 1 had no checksums, so its pixels are decoded again
 MAX_PRIVATE_BYTES = 2**30
@@ -79,6 +79,9 @@ class PixelCache:
     def _decode(self, path: str) -> np.ndarray:
         return np.ascontiguousarray(read_shrunk(path, self.mode, self.max_side))
 
+    def _header(self, path: str) -> Header:
+        return read_header(path, self.mode)
+
     def _load(self, start: int, pixels: np.ndarray, stamp: int) -> bool:
         """Fill `pixels` from their slot, and tell whether they are true."""
         try:
@@ -130,7 +133,7 @@ class PixelCache:
 
     def _new_slot(self, path: str, stamp: int) -> tuple[int, int, int, int, int, int, str]:
         try:
-            height, width, dtype, channels = read_header(path, self.mode)
+            height, width, dtype, channels = self._header(path)
         except OSError:  # as without a cache, the error comes when the image is read
             return stamp, -1, 0, 0, 0, 0, ""
         height, width = shrunk_size(height, width, self.max_side)
@@ -201,7 +204,9 @@ def _stamp(path: str) -> int:
 
 def _checksum(pixels: np.ndarray, stamp: int) -> bytes:
     seed = xxhash.xxh3_64_intdigest(f"{stamp} {pixels.shape} {pixels.dtype.str}".encode())
-    return xxhash.xxh3_64_digest(pixels.data, seed)
+    digest = xxhash.xxh3_64(seed=seed)
+    digest.update(pixels.data)  # which releases the GIL, as the one-shot functions of xxhash 3 do not
+    return digest.digest()
 
 
 def _aligned(sizes: np.ndarray) -> np.ndarray:

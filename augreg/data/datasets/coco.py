@@ -1,86 +1,120 @@
 """A data set of images whose objects are listed in a COCO file."""
 
 import collections
-import json
-import warnings
-from pathlib import Path, PureWindowsPath
-from typing import Any
+import contextlib
+import functools
+import math
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from augreg.core import limits
-from augreg.core.checks import flag, show
-from augreg.data.datasets.annotated import BACKGROUND, AnnotatedImages
+from augreg.core.checks import flag, show, suggest
+from augreg.core.classes import class_names
+from augreg.data.datasets import coco_files, coco_objects
+from augreg.data.datasets.annotated import BACKGROUND, MOST_SIZES_CHECKED, PixelObjects, too_many_objects
+from augreg.data.datasets.coco_files import Categories, Record, id_text
+from augreg.data.datasets.finding import Finder, folders_with
+from augreg.data.datasets.frames import Size
 from augreg.data.datasets.image_files import absolute
-from augreg.data.datasets.table import find_file, folders_with
-from augreg.io.images import FilePath
+from augreg.data.datasets.problems import Problems
+from augreg.io.images import FilePath, image_size
+from augreg.targets import Keypoints, Objects
 
-Record = dict[str, Any]
 
+class CocoDataset(PixelObjects):
+    """Samples of (channels-last pixels, dict of objects) from a COCO file.
 
-class CocoDataset(AnnotatedImages):
-    """Samples of (channels-last pixels, dict of objects), for `targets=ar.Objects("xywh")`.
+    The dict has `boxes` as x, y, width and height, `labels`, `iscrowd`, `area` and `image_id`, and `polygons` and
+    `keypoints` if the file has any. Labels are indexes into `classes`, and `category_ids` gives each one's id in the
+    file. `keypoint_names` is None if the file names none. `targets` is what a pipeline needs to move all of this.
 
-    The dict has `boxes`, `labels`, `iscrowd`, `area` and `image_id`, and `polygons` and `keypoints` if the file has
-    any. Labels are indexes into `classes`, and `category_ids` gives each one's id in the file. `background=True` puts
-    a background class at 0, as torchvision's detectors need. `keypoint_names` is None if the file names none.
+    Args:
+        images: The folder that the file's names are relative to.
+        annotations: The JSON file.
+        background: Put a background class at 0, as torchvision's detectors need.
+        classes: The categories' names in the order of their labels, so that several files number them alike.
+            By default they are in the order of their ids.
+        frame: What the coordinates refer to, where an image's size is not the stated one: "upright" for the image as
+            a viewer shows it, "stored" for the image without its EXIF rotation, or "resized" for a copy of the
+            stated size.
+        mode: As for `read_image`.
+        cache: A folder for decoded pixels, as for `ImageFolder`.
+        max_side: Images with a longer side, in pixels, are shrunk to it, and their annotations with them.
+
+    Example:
+        >>> import json, pathlib, tempfile
+        >>> file = pathlib.Path(tempfile.mkdtemp(), "cats.json")
+        >>> _ = file.write_text(json.dumps({
+        ...     "images": [{"id": 1, "file_name": "chelsea.jpg"}], "categories": [{"id": 5, "name": "cat"}],
+        ...     "annotations": [{"image_id": 1, "category_id": 5, "bbox": [10, 20, 30, 40]}]}))
+        >>> ar.CocoDataset("samples/photos", file)[0][1]["boxes"].tolist()
+        [[10.0, 20.0, 30.0, 40.0]]
     """
 
     box_format = "xywh"
 
     def __init__(
-        self, images: FilePath, annotations: FilePath, background: bool = False, *, mode: str | None = "RGB"
+        self,
+        images: FilePath,
+        annotations: FilePath,
+        background: bool = False,
+        *,
+        classes: Sequence[str] | None = None,
+        frame: str | None = None,
+        mode: str | None = "RGB",
+        cache: FilePath | None = None,
+        max_side: int | None = None,
     ) -> None:
-        super().__init__(images, mode)
-        self.path = absolute(annotations)
-        document = read_document(self.path)
+        super().__init__(images, mode, cache, max_side)
+        self._set_frame(frame)
+        self.path, problems = absolute(annotations), Problems()
+        document = coco_files.read_document(self.path)
         self._images = self._records(document, "images", "id", "file_name")
         categories = self._records(document, "categories", "id", "name")
         objects = self._records(document, "annotations", "image_id", "category_id")
         if not self._images:
             raise ValueError(f"{self.path} lists no images")
-        categories.sort(key=lambda category: (len(key := _key(category["id"])), key))
-        first = int(flag("background", background))
-        self.classes = [BACKGROUND] * first + [str(category["name"]) for category in categories]
-        self.category_ids = [None] * first + [category["id"] for category in categories]
-        self._labels = {key: first + at for key, at in self._places(categories, "categories").items()}
-        names = {
-            tuple(map(str, category["keypoints"])) for category in categories if category.get("keypoints")
-        }
-        self._keypoint_count = max(map(len, names), default=0) or max(
-            (len(one.get("keypoints") or ()) // 3 for one in objects), default=0
-        )
-        self.keypoint_names = list(names.pop()) if len(names) == 1 else None
-        self._has_polygons = any(one.get("segmentation") not in (None, [], [[]]) for one in objects)
-        self._objects = self._by_image(objects)
-        self.paths = self._find_files()
+        self._check_ids(categories, "categories")
+        self._check_ids(self._images, "images")
+        self._number_classes(categories, classes, int(flag("background", background)), problems)
+        point_counts = self._name_keypoints(categories, objects)
+        self.paths = self._find_files(problems)
+        self._objects = self._by_image(objects, problems)
+        self._keep([at for at, path in enumerate(self.paths) if path])
+        names = coco_files.in_id_order(categories)
+        self._objects = [self._checked(at, names, point_counts, problems) for at in range(len(self))]
+        self._has_polygons = any(one.get("segmentation") for own in self._objects for one in own)
+        if misfits := self._misfits(problems):
+            self._keep([at for at in range(len(self)) if at not in misfits])
+        problems.report()
+        self._open_own_cache(self.path)
 
-    def target(self, index: int, size: tuple[int, int]) -> Record:
+    @functools.cached_property
+    def targets(self) -> Objects:
+        given = tuple(self.keypoint_names or ())
+        names = given if 0 < len(set(given)) == len(given) else None
+        return Objects("xywh", keypoints=Keypoints(names) if self._keypoint_count else None)
+
+    def _stated(self, index: int) -> tuple[Size | None, Path]:
+        try:
+            size = int(float(self._images[index]["height"])), int(float(self._images[index]["width"]))
+        except (KeyError, TypeError, ValueError, OverflowError):
+            return None, self.path
+        return size if min(size) > 0 else None, self.path
+
+    def _as_annotated(self, index: int) -> Record:
         image, objects = self._images[index], self._objects[index]
-        stated = image.get("height"), image.get("width")
-        if all(stated) and tuple(map(_key, stated)) != tuple(map(str, size)):
-            hint = "It has been resized since it was annotated"
-            if tuple(map(_key, stated)) == tuple(map(str, size[::-1])):
-                hint = "It is read upright by its EXIF orientation, and was annotated as it is stored"
-            raise ValueError(
-                f"{self.paths[index]} is {size[0]}×{size[1]}, and {self.path} says {stated[0]}×{stated[1]}. {hint}"
-            )
         boxes = np.zeros((len(objects), 4), np.float32)
         points = np.zeros((len(objects), self._keypoint_count, 3), np.float32)
         areas, crowds = np.zeros(len(objects), np.float32), np.zeros(len(objects), np.int64)
         for at, one in enumerate(objects):
-            try:
-                boxes[at], crowds[at] = _box(one, size), int(one.get("iscrowd") or 0)
-                areas[at] = one.get("area") or boxes[at, 2] * boxes[at, 3]
-                if own := one.get("keypoints"):
-                    if len(own) % 3 or len(own) > points[at].size:
-                        raise ValueError(
-                            f"its {len(own)} keypoint values are not {self._keypoint_count} times x, y, v"
-                        )
-                    points[at].flat[: len(own)] = np.array(own, np.float32)
-            except (ValueError, TypeError) as error:
-                raise ValueError(f"{self._named(one, image)}: {error}") from None
-        labels = np.array([self._labels[_key(one["category_id"])] for one in objects], np.int64)
+            # Only a data set from an old pickle can lack a box here.
+            boxes[at] = one.get("bbox") or coco_objects.box_of(one, image_size(self.paths[index]))
+            areas[at], crowds[at] = one.get("area") or boxes[at, 2] * boxes[at, 3], one.get("iscrowd") or 0
+            if own := one.get("keypoints"):
+                points[at].flat[: len(own)] = np.array(own, np.float32)
+        labels = np.array([self._labels[id_text(one["category_id"])] for one in objects], np.int64)
         target = {"boxes": boxes, "labels": labels, "iscrowd": crowds, "area": areas, "image_id": image["id"]}
         if self._has_polygons:
             target["polygons"] = [one.get("segmentation") or [] for one in objects]
@@ -94,87 +128,134 @@ class CocoDataset(AnnotatedImages):
                     f"{self.path}: {section!r} must be a list of objects, and holds {show(record)}"
                 )
             for key in needed:
-                if record.get(key) is None:
+                if not isinstance(record.get(key), int | str | float):
                     raise ValueError(f"{self.path}: entry {at} of {section!r} has no {key!r}: {show(record)}")
         return records
 
-    def _places(self, records: list[Record], section: str) -> dict[str, int]:
-        places = {_key(record["id"]): at for at, record in enumerate(records)}
-        if len(places) < len(records):
-            twice = collections.Counter(_key(record["id"]) for record in records).most_common(1)[0][0]
+    def _check_ids(self, records: list[Record], section: str) -> None:
+        counts = collections.Counter(id_text(record["id"]) for record in records)
+        if len(counts) < len(records):
             raise ValueError(
-                f"{self.path}: two {section} have the id {twice}, so its annotations are ambiguous"
+                f"{self.path}: two {section} have the id {counts.most_common(1)[0][0]}, so its annotations are "
+                "ambiguous"
             )
-        return places
 
-    def _by_image(self, objects: list[Record]) -> list[list[Record]]:
-        places, grouped = self._places(self._images, "images"), [list[Record]() for _ in self._images]
-        for one in objects:
-            if (at := places.get(_key(one["image_id"]))) is not None:
-                grouped[at].append(one)
-                if _key(one["category_id"]) not in self._labels:
-                    raise ValueError(
-                        f"{self._named(one, self._images[at])}: its category {one['category_id']} is not listed"
-                    )
-        if stray := len(objects) - sum(map(len, grouped)):
-            warnings.warn(
-                f"{self.path}: {stray:,} annotations are of unlisted images, and are left out", stacklevel=3
-            )
-        for image, own in zip(self._images, grouped, strict=True):
-            if len(own) > limits.MAX_OBJECTS:
-                raise ValueError(
-                    f"{self.path}: {image['file_name']} has {len(own):,} objects, which is past the limit of "
-                    f"{limits.MAX_OBJECTS:,}. Cut the image into tiles"
+    def _number_classes(
+        self, categories: list[Record], classes: Sequence[str] | None, first: int, problems: Problems
+    ) -> None:
+        own = coco_files.in_id_order(categories)
+        names = list(own.values() if classes is None else class_names(classes))
+        names = names[1:] if first and classes is not None and names[0] == BACKGROUND else names
+        self.classes = [BACKGROUND] * first + names
+        places = collections.defaultdict[str, list[int]](list)
+        for label, name in enumerate(names, first):
+            places[name].append(label)
+        self._labels: dict[str, int] = {}
+        for key, name in own.items():
+            if left := places.get(name):  # Roboflow may list a name twice, once as the supercategory
+                self._labels[key] = left.pop(0) if len(left) > 1 else left[0]
+        ids = {self._labels.get(id_text(category["id"])): category["id"] for category in categories}
+        self.category_ids = [ids.get(label) for label in range(len(self.classes))]
+        for other in coco_files.other_splits(self.path) if classes is None else ():
+            theirs = list(seen.categories.values()) if (seen := coco_files.glance(other)) else []
+            if theirs[: len(names)] != names[: len(theirs)]:
+                problems.doubt(
+                    f"other splits whose categories differ from those of {self.path}, so that a label means "
+                    "another class there. Give all of them the same classes=, or use ar.open_dataset",
+                    other,
                 )
-        return grouped
 
-    def _find_files(self) -> list[str]:
-        names = [str(image["file_name"]) for image in self._images]
-        found = [find_file(self.root, name) for name in names]
-        # Annotation tools often store the folder that the image was in on their own machine.
-        bare = [PureWindowsPath(name).name for name in names]
-        if len(set(bare)) == len(set(names)):
-            found = [path or find_file(self.root, name) for path, name in zip(found, bare, strict=True)]
+    def _name_keypoints(self, categories: list[Record], objects: list[Record]) -> dict[str, int]:
+        """How many keypoints each category names."""
+        named = {
+            id_text(one["id"]): tuple(map(str, one["keypoints"]))
+            for one in categories
+            if one.get("keypoints")
+        }
+        lists = set(named.values())
+        self.keypoint_names = list(lists.pop()) if len(lists) == 1 else None
+        self._keypoint_count = max(map(len, named.values()), default=0) or max(
+            (coco_objects.keypoint_count(one["keypoints"]) for one in objects if one.get("keypoints")),
+            default=0,
+        )
+        return {key: len(names) for key, names in named.items()}
+
+    def _find_files(self, problems: Problems) -> list[str]:
+        """With an empty string for each one that is missing."""
+        names, finder = [str(image["file_name"]) for image in self._images], Finder(self.root)
+        found = list(map(finder.find, names))
+        found = finder.by_endings(names, found) if None in found else found
         if missing := [name for name, path in zip(names, found, strict=True) if path is None]:
             others = folders_with(self.root, missing[0])
-            raise FileNotFoundError(
-                f"{self.path} lists {missing[0]}, which is not in {self.root} ({len(missing):,} of {len(names):,} "
-                "images are missing)" + (f". Did you mean {others[0]}?" if others else "")
-            )
-        return [path for path in found if path]
+            more = f" ({len(missing):,} of {len(names):,} images are missing)"
+            more += f". Did you mean {others[0]}?" if others else ""
+            for name in missing:
+                problems.refuse(
+                    f"{self.path} lists {name}, which is not in {self.root}{more}", missing_file=True
+                )
+                more = ""
+        return [path or "" for path in found]
 
-    def _named(self, annotation: Record, image: Record) -> str:
-        return f"{self.path}, annotation {annotation.get('id', 'without an id')} of {image['file_name']}"
+    def _by_image(self, objects: list[Record], problems: Problems) -> list[list[Record]]:
+        grouped = {id_text(image["id"]): list[Record]() for image in self._images}
+        as_written = {image["id"]: own for image, own in zip(self._images, grouped.values(), strict=True)}
+        for one in objects:
+            if (own := as_written.get(one["image_id"])) is None:
+                own = grouped.get(id_text(one["image_id"]))
+            if own is None:
+                problems.doubt(
+                    f"annotations of unlisted images in {self.path}, which are left out",
+                    f"annotation {one.get('id', 'without an id')} of image {one['image_id']}",
+                )
+            else:
+                own.append(one)
+        return list(grouped.values())
+
+    def _checked(
+        self, index: int, names: Categories, point_counts: dict[str, int], problems: Problems
+    ) -> list[Record]:
+        """The image's objects in their standard form, without the broken ones."""
+        image, objects, stated = self._images[index], self._objects[index], self._stated(index)[0]
+        if too_many_objects(f"{self.path}: {image['file_name']}", objects, problems):
+            return []
+        stated = None if self._frame == "upright" else stated
+        if objects and stated is None and len(self) <= MOST_SIZES_CHECKED:
+            with contextlib.suppress(OSError):  # reported when the image is read
+                stated = image_size(self.paths[index])
+        (height, width), kept = stated or (math.inf, math.inf), []
+        for one in objects:
+            key = id_text(one["category_id"])
+            named = point_counts.get(key, 0)
+            if key in self._labels and coco_objects.is_plain(
+                one, height, width, named or self._keypoint_count
+            ):
+                kept.append(one)
+                continue
+            place = f"{self.path}, annotation {one.get('id', 'without an id')} of {image['file_name']}"
+            try:
+                if key not in names:
+                    raise ValueError(f"its category {one['category_id']} is not listed")
+                if key not in self._labels:
+                    raise ValueError(
+                        f"{names[key]!r} is not among the classes.{suggest(names[key], self.classes)}"
+                    )
+                stated = stated or image_size(self.paths[index])
+                one, doubts = coco_objects.standardized(one, stated, named, self._keypoint_count)
+            except (ValueError, TypeError, KeyError, OverflowError, OSError) as error:
+                problems.refuse(f"{place}: {getattr(error, 'problem', error)}")
+                continue
+            kept.append(one)
+            for kind in doubts:
+                problems.doubt(kind, place)
+        return kept
+
+    def _keep(self, indexes: list[int]) -> None:
+        self._images, self._objects = (
+            [self._images[at] for at in indexes],
+            [self._objects[at] for at in indexes],
+        )
+        self.paths = [self.paths[at] for at in indexes]
 
     def __repr__(self) -> str:
         objects = sum(map(len, self._objects))
         return f"CocoDataset({str(self.path)!r}: {objects:,} objects in {len(self):,} images)"
-
-
-def read_document(path: Path) -> Record:
-    try:
-        document = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not a JSON file: {error}") from None
-    if not isinstance(document, dict) or "images" not in document:
-        raise ValueError(
-            f"{path} is not a COCO file, which has the lists 'images', 'annotations' and 'categories'"
-        )
-    return document
-
-
-def _key(value: Any) -> str:
-    """Tools write the same id as 7, 7.0 and "7"."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _box(annotation: Record, size: tuple[int, int]) -> np.ndarray:
-    shape = annotation.get("segmentation")
-    if not annotation.get("bbox") and isinstance(shape, dict):
-        return np.array([0, 0, size[1], size[0]])  # ar.Objects takes the box from the mask
-    if not annotation.get("bbox") and shape and len(points := np.hstack(shape).astype(float).reshape(-1, 2)):
-        return np.concatenate([points.min(0), np.ptp(points, axis=0)])
-    box = np.array(annotation.get("bbox") or (), np.float64)
-    if box.shape != (4,) or not np.isfinite(box).all() or box[2:].min() < 0:
-        raise ValueError(f"its bbox must be x, y, width and height, not {show(annotation.get('bbox'))}")
-    return box

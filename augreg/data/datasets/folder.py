@@ -62,6 +62,8 @@ def _class_files(root: Path, cache: Path | None) -> dict[str, list[str]]:
     files = {name: paths for name, paths in listing.class_files(root).items() if name in folders}
     if not any(files.values()):
         found = "images, but not in subfolders" if listing.has_images(root) else "no images"
+        if found == "no images" and (volumes := listing.about_volumes(root)):
+            raise ValueError(f"{root} has no images{volumes}")
         raise ValueError(
             f"{root} has {found}. Put each class in a subfolder of its own, like cat/1.jpg, or list the images "
             "and their labels in a CSV file"
@@ -116,7 +118,7 @@ def _doubt_about_layout(root: Path, classes: list[str]) -> str:
     if "images" in names and (masks := sorted(names.keys() & {"masks", "labels", "annotations"})):
         return (
             f"{names['images']} and {names[masks[0]]} in {root} are taken as classes. If they are images and "
-            "their annotations, this is no data set for classification"
+            "their annotations, this is no data set for classification: open it with ar.open_dataset"
         )
     if not (repeated := layout.repeated_subfolders(root)):
         return ""

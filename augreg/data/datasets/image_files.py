@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch.utils.data import Dataset
@@ -11,37 +12,20 @@ from augreg.data.datasets.cache import PixelCache
 from augreg.io.images import FilePath, check_mode, read_shrunk
 
 
-class ImageFiles(Dataset[tuple[np.ndarray, int]]):
-    """Samples of (channels-last pixels, label). `paths` and `labels` have one entry per image.
-
-    `mode` is that of `read_image`. `max_side` shrinks an image whose longer side exceeds it, as it is read
-    or cached. With `cache`, a folder, each image is decoded once and then read from there, as a read-only
-    array. With `reduce=True`, `ar.DataLoader` decodes a large JPEG at a half, a quarter or an eighth of its
-    size where it is shrunk that much anyway, which changes the pixels slightly. With `decode="device"`,
-    `ar.DataLoader` decodes JPEGs on its GPU; indexing the data set always decodes on the CPU.
-    """
+class PixelFiles:
+    """Reads the images in `paths`, by `mode`, `max_side` and the cache."""
 
     root: Path
-    classes: list[str]
     paths: list[str]
-    labels: np.ndarray
+    # Pickles of earlier releases lack these.
+    max_side: int | None = None
+    _cache: PixelCache | None = None
+    _rough = False
 
-    def __init__(
-        self, mode: str | None, cache: FilePath | None, reduce: bool, max_side: int | None, decode: str
-    ) -> None:
+    def __init__(self, mode: str | None, cache: FilePath | None, max_side: int | None) -> None:
         self.mode = check_mode(mode)
-        self.decode = checks.choice("decode", decode, ("cpu", "device"))
         self.max_side = None if max_side is None else checks.integer("max_side", max_side, 1, limits.MAX_SIDE)
-        self._rough = checks.flag("reduce", reduce)
-        # Whether the loader picks each JPEG's scale. With max_side, that scale follows from the file alone.
-        self.reduce = self._rough and max_side is None
-        if cache is not None and (reduce or decode == "device"):
-            other = "reduce=True" if reduce else "decode='device'"
-            raise ValueError(
-                f"give cache= or {other}, not both: the cache holds whole images, already decoded"
-            )
         self._cache_folder = None if cache is None else Path(cache).expanduser().resolve()
-        self._cache: PixelCache | None = None
 
     def _open_cache(self, source: str) -> None:
         """Call once `paths` is set. `source` tells this data set from others that share the folder."""
@@ -57,8 +41,54 @@ class ImageFiles(Dataset[tuple[np.ndarray, int]]):
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
-        return self.pixels(index), int(self.labels[index])
+
+class ImageFiles(PixelFiles, Dataset[tuple[np.ndarray, int]]):
+    """Samples of (channels-last pixels, label). `paths` and `labels` have one entry per image.
+
+    `groups`, where it is not None, has one too: images of one group must stay in one split. `ImageFolder`
+    describes the arguments.
+    """
+
+    classes: list[str]
+    labels: np.ndarray
+    groups: np.ndarray | None = None
+    targets = None  # class labels need no declaration in a pipeline
+
+    def __init__(
+        self, mode: str | None, cache: FilePath | None, reduce: bool, max_side: int | None, decode: str
+    ) -> None:
+        super().__init__(mode, cache, max_side)
+        self.decode = checks.choice("decode", decode, ("cpu", "device"))
+        self._rough = checks.flag("reduce", reduce)
+        # Whether the loader picks each JPEG's scale. With max_side, that scale follows from the file alone.
+        self.reduce = self._rough and max_side is None
+        if cache is not None and (reduce or decode == "device"):
+            other = "reduce=True" if reduce else "decode='device'"
+            raise ValueError(
+                f"give cache= or {other}, not both: the cache holds whole images, already decoded"
+            )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "max_side" not in state:  # the first release's, whose cache has another format
+            folder, self._cache = state["_cache"] and state["_cache"]._file.parent, None
+            ImageFiles.__init__(self, self.mode, folder, self.reduce, None, "cpu")
+            self._open_cache(str(self.root))
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, Any]:
+        label = self.labels[index]
+        return self.pixels(index), label if np.ndim(label) else int(label)
+
+    def keep(self, indexes: np.ndarray) -> None:
+        """Leave out all other images."""
+        self.paths, self.labels = [self.paths[index] for index in indexes], self.labels[indexes]
+        self.groups = None if self.groups is None else self.groups[indexes]
+
+    def renumber(self, classes: list[str]) -> None:
+        """Make the labels indexes into `classes`, which must have every class that is used."""
+        index = {name: at for at, name in enumerate(classes)}
+        new = np.array([index.get(name, -1) for name in self.classes], np.int64)
+        self.classes, self.labels = classes, new[self.labels]
 
 
 def absolute(path: FilePath) -> Path:

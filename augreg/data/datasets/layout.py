@@ -32,8 +32,12 @@ class SplitName(NamedTuple):
     rest: tuple[str, ...]
 
 
+def words_in(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", name)]
+
+
 def split_name(name: str) -> SplitName | None:
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", name)]
+    words = words_in(name)
     roles = [_ROLES[match[1]] for word in words if (match := _WORD.fullmatch(word))]
     rest = tuple(word for word in words if not re.fullmatch(f"{_WORD.pattern}|{_FILLER}", word))
     return SplitName(roles[0], rest) if len(roles) == 1 else None
@@ -157,6 +161,20 @@ def train_beside(path: Path) -> Path | None:
             if other.is_dir() if path.is_dir() else other.is_file() and other.suffix == path.suffix:
                 return other
     return None
+
+
+def splits_beside(folder: Path) -> list[Path]:
+    """The other splits' folders, if this is one: train/ and test/ for valid/."""
+    if (own := split_name(folder.name)) is None:
+        return []
+    with contextlib.suppress(PermissionError):
+        others = listing.subfolders(folder.parent).values()
+        return [
+            path
+            for path in others
+            if path != folder and (name := split_name(path.name)) and name.rest == own.rest
+        ]
+    return []
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

@@ -1,5 +1,6 @@
 """Which folders can be classes, and which files are images."""
 
+import math
 import os
 import unicodedata
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from augreg.core import limits
 from augreg.data.datasets import own_files
+from augreg.io.images import volumes
 
 # HEIC is listed so that a phone's photos are reported as unreadable, not silently left out.
 EXTENSIONS = (
@@ -31,6 +33,43 @@ def subfolders(root: Path) -> dict[str, Path]:
 def image_files(folder: Path) -> Iterator[str]:
     """The images at any depth, in a fixed order. Links are followed, but no folder is entered twice."""
     return _walk(folder, _ancestors(folder.parent))
+
+
+def files(folder: Path, suffixes: tuple[str, ...], depth: float = math.inf) -> Iterator[str]:
+    """The files with these suffixes, in any letter case, found as `image_files` finds images."""
+    for _, entries in folders_under(folder, depth=depth):
+        yield from (entry.path for entry in entries if entry.name.lower().endswith(suffixes))
+
+
+def folders_under(
+    folder: Path, barred: set[tuple[int, int]] | None = None, depth: float = math.inf
+) -> Iterator[tuple[str, list[os.DirEntry[str]]]]:
+    """The folder and those up to `depth` below it, each with its visible files. Those in `barred` are not entered."""
+    barred = _ancestors(folder.parent) if barred is None else barred
+    seen: set[tuple[int, int]] = set()
+    pending = [(os.fspath(folder), 0)]
+    while pending:
+        current, level = pending.pop()
+        identity = _identity(current)
+        if identity in seen or (seen and identity in barred):  # the first folder is always entered
+            continue
+        seen.add(identity)
+        own, nested = _files_and_folders(current)
+        yield current, own
+        pending += [(path, level + 1) for path in reversed(nested) if level < depth]
+
+
+def images_among(entries: list[os.DirEntry[str]]) -> list[str]:
+    return own_files.without_pictures(
+        [entry.path for entry in entries if entry.name.lower().endswith(EXTENSIONS)]
+    )
+
+
+def about_volumes(folder: Path) -> str:
+    """The end of a message that says that the folder has no images."""
+    if found := next(files(folder, volumes.SUFFIXES), None):
+        return f", but {volumes.kind_of(found)} files such as {found}. {volumes.NOT_SUPPORTED}"
+    return ""
 
 
 def class_files(root: Path) -> dict[str, list[str]]:
@@ -66,31 +105,27 @@ def has_images(folder: Path) -> bool:
 
 def has_loose_images(folder: Path) -> bool:
     """Whether an image lies in the folder itself."""
-    return bool(_images_and_folders(folder)[0])
+    return bool(loose_images(folder))
+
+
+def loose_images(folder: Path) -> list[str]:
+    return images_among(_files_and_folders(folder)[0])
 
 
 def _walk(folder: Path, barred: set[tuple[int, int]]) -> Iterator[str]:
-    seen: set[tuple[int, int]] = set()
-    pending = [os.fspath(folder)]
-    while pending:
-        current = pending.pop()
-        identity = _identity(current)
-        if identity in seen or (seen and identity in barred):  # the first folder is always entered
-            continue
-        seen.add(identity)
-        images, nested = _images_and_folders(current)
-        yield from images
-        pending += reversed(nested)
+    for _, entries in folders_under(folder, barred):
+        yield from images_among(entries)
 
 
-def _images_and_folders(folder: Path | str) -> tuple[list[str], list[str]]:
-    images, folders = [], []
+def _files_and_folders(folder: Path | str) -> tuple[list[os.DirEntry[str]], list[str]]:
+    """A broken link counts as a file, so that it is reported. A pipe or a device does not."""
+    own, folders = [], []
     for entry in _entries(folder):
         if _is_folder(entry):
             folders.append(entry.path)
-        elif _is_image(entry):
-            images.append(entry.path)
-    return own_files.without_pictures(images), folders
+        elif not Path(entry).exists() or Path(entry).is_file() if entry.is_symlink() else entry.is_file():
+            own.append(entry)
+    return own, folders
 
 
 def _entries(folder: Path | str) -> list[os.DirEntry[str]]:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from augreg.core import checks
-from augreg.io.images import decoders, pil
+from augreg.io.images import decoders, pil, volumes
 from augreg.io.images.bands import DepthWarning
 from augreg.io.images.pil import from_pil as from_pil
 from augreg.io.images.shrink import resized
@@ -115,6 +115,15 @@ def image_size(path: FilePath) -> tuple[int, int]:
 
 def read_header(path: FilePath, mode: str | None = "RGB") -> Header:
     """The upright size, the type and the number of channels that `read_image` would give."""
+    return _header_and_orientation(path, mode)[0]
+
+
+def exif_orientation(path: FilePath) -> int:
+    """The one that `read_image` undoes, from 1 to 8."""
+    return _header_and_orientation(path, "RGB")[1]
+
+
+def _header_and_orientation(path: FilePath, mode: str | None) -> tuple[Header, int]:
     with Path(path).open("rb") as file:
         try:
             (height, width, channels, dtype), orientation = decoders.layout(file, mode is None)
@@ -122,14 +131,14 @@ def read_header(path: FilePath, mode: str | None = "RGB") -> Header:
             raise _unreadable(path, error) from error
     if pil.ORIENTATIONS[orientation][0]:
         height, width = width, height
-    return Header(height, width, dtype, {"RGB": 3, "L": 1}.get(mode or "", channels))
+    return Header(height, width, dtype, {"RGB": 3, "L": 1}.get(mode or "", channels)), orientation
 
 
 def _unreadable(path: FilePath, error: Exception) -> OSError:
     name = os.fspath(path)
     if isinstance(error, UnidentifiedImageError):
         with Path(name).open("rb") as file:
-            cause = _not_an_image(name, file.read(64))
+            cause = _not_an_image(name, file.read(volumes.HEAD))
     elif isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning):
         cause = f"it is too large, so shrink it or cut it into tiles. {error}"
     elif isinstance(error, MemoryError):
@@ -146,6 +155,8 @@ def _not_an_image(name: str, head: bytes) -> str:
         return "it is a Git LFS pointer, not the image. Run 'git lfs pull'"
     if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
         return "it is a web page, not an image. Download it again"
+    if volume := volumes.kind_of(name, head):
+        return f"it is a {volume} file. {volumes.NOT_SUPPORTED}"
     if head[4:11] in (b"ftyphei", b"ftyphev", b"ftypmif") or name.lower().endswith((".heic", ".heif")):
         return "HEIC is not supported. Convert it to JPEG or PNG"
     if kind := next((kind for signature, kind in _SIGNATURES.items() if head.startswith(signature)), None):

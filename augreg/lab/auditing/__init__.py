@@ -60,12 +60,13 @@ def audit(
     overwrite: bool = False,
     progress: bool = True,
     finetune: str | None = None,
+    format: str | None = None,
 ) -> Audit:
     """Find the classes that a flip or a rotation makes into each other, and the guard that prevents it.
 
     `data` is a folder, a .csv or .npz file, a data set of (image, label), or None for the bundled digits. With
     `out`, that folder gets report.html, guard.yaml and audit.json. A `pipeline`, or its file, is checked
-    for wrong labels.
+    for wrong labels. `format` is that of `ar.open_dataset`.
 
     `model` takes the place of the small probe that is otherwise trained for `steps` on `train_size`
     images. It gets its input from `pipeline.for_eval()`. A model that was trained with flips can't
@@ -99,7 +100,9 @@ def audit(
             stack.enter_context(outputs.claimed(folder))
             outputs.refuse_existing(folder, () if overwrite else FILES)
         known: Any = spec and spec.classes
-        examples = sampling.gather(data, known, unseen=model is not None, skip_broken=skip_broken, seed=seed)
+        examples = sampling.gather(
+            data, known, unseen=model is not None, skip_broken=skip_broken, seed=seed, format=format
+        )
         if progress and examples.description:
             print(examples.description, flush=True)
         if len(examples.classes) > MAX_CLASSES:

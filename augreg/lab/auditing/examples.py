@@ -17,7 +17,8 @@ from augreg.data.datasets.sources import load_data
 from augreg.io.files import PathLike
 from augreg.io.images import image_size, read_reduced
 from augreg.lab.progress import progress_bar
-from augreg.lab.training.inputs import check_dataset, classes_of, labels_of
+from augreg.lab.training.groups import held_out_groups, joined_groups
+from augreg.lab.training.inputs import check_dataset, classes_of, groups_of, labels_of
 from augreg.ops.batch import as_batch
 from augreg.pipeline import Pipeline
 from augreg.steps import Resize
@@ -38,6 +39,9 @@ class Examples:
     paths: Sequence[str] = ()  # of the images, if the data set only reads them, in `mode`
     mode: str | None = "RGB"
     description: str = ""  # what a path was taken to be
+    may_hold_out: np.ndarray | None = (
+        None  # where images come in groups: whether each one's group is held out
+    )
 
     def images(self, indexes: Sequence[int] | np.ndarray, side: int | None = None) -> list[Any]:
         """Where `side` pixels each way are enough, large JPEG files are decoded at a part of their size."""
@@ -68,13 +72,14 @@ def gather(
     unseen: bool,
     skip_broken: bool,
     seed: int,
+    format: str | None = None,
 ) -> Examples:
     """With `unseen`, the split that a user's model least likely trained on, or else all but the test set."""
     paths: list[str] = []
     mode: str | None = "RGB"
     description = ""
     if data is None or isinstance(data, str | os.PathLike):
-        loaded = load_data(data, skip_broken)
+        loaded = load_data(data, skip_broken, format=format)
         parts: list[Any] = (
             [loaded.val or loaded.test or loaded.train] if unseen else [loaded.train, loaded.val]
         )
@@ -83,12 +88,13 @@ def gather(
         labels, names = np.concatenate([part.labels for part in parts]), loaded.classes
         if isinstance(loaded.train, ImageFiles):
             paths, mode = [path for part in parts for path in part.paths], loaded.train.mode
-        description = loaded.describe()
+        description, groups = loaded.describe(), joined_groups(list(map(groups_of, parts)), map(len, parts))
     else:
         check_dataset(data)
         dataset, labels, named = data, labels_of(data, "the audit"), classes_of(data) or classes
         names = list(class_names(int(labels.max()) + 1 if named is None else named))
         class_indexes(labels, len(names), "the audit")
+        groups = groups_of(data)
     counts = np.bincount(labels, minlength=len(names))
     if np.count_nonzero(counts) < 2:
         raise ValueError(
@@ -97,7 +103,8 @@ def gather(
         )
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     grouped = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    return Examples(dataset, names, np.split(grouped, np.cumsum(counts)[:-1]), paths, mode, description)
+    held = None if groups is None else held_out_groups(labels, groups, max(1, len(labels) // 3), seed)
+    return Examples(dataset, names, np.split(grouped, np.cumsum(counts)[:-1]), paths, mode, description, held)
 
 
 def most_held_out(classes: int) -> int:
@@ -115,8 +122,11 @@ def hold_out(examples: Examples, train_size: int | None) -> tuple[list[np.ndarra
         raise ValueError(
             f"the train size is {train_size:,}, less than one image for each of the {count:,} classes"
         )
-    held = [members[: min(len(members) // 3, most_held_out(count))] for members in examples.members]
     most = _most_per_class(count) - most_held_out(count) if train_size is None else train_size // count
+    if (apart := examples.may_hold_out) is not None:
+        held = [members[apart[members]][: most_held_out(count)] for members in examples.members]
+        return [members[~apart[members]][:most] for members in examples.members], held
+    held = [members[: min(len(members) // 3, most_held_out(count))] for members in examples.members]
     return [members[len(out) :][:most] for members, out in zip(examples.members, held, strict=True)], held
 
 

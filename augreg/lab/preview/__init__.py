@@ -1,14 +1,17 @@
 """A picture of what a pipeline does: originals beside their variants, with the guard's decisions marked."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from augreg.engine.spec import read_spec
-from augreg.io.files import atomic_write, prepare_folder
-from augreg.lab.preview.annotations import declared_for, open_annotated
+from augreg.io.files import prepare_folder
+from augreg.io.images.marks import save_marked
+from augreg.lab.preview.annotations import declared_for
 from augreg.lab.preview.configs import configured
 from augreg.lab.preview.grid import draw_grid
 from augreg.lab.preview.originals import Originals
 from augreg.lab.preview.overlay import Overlay
+from augreg.lab.preview.sources import open_source
 from augreg.lab.preview.variants import ANNOTATED_SIDE, default_pipeline, guarded_labels, rows_of
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
@@ -19,14 +22,16 @@ def preview(
     out: Path,
     config: Path | None = None,
     *,
-    annotations: Path | None = None,
+    split: str | None = None,
+    format: str | None = None,
+    options: Mapping[str, object] | None = None,
     rows: int = 6,
     variants: int = 7,
     seed: int | None = None,
     skip_broken: bool = False,
     overwrite: bool = False,
 ) -> list[str]:
-    """Write the grid to `out`, and return notes for the user."""
+    """Write the grid to `out`, and return notes for the user. `options` are those of `open_dataset`."""
     if out.suffix.lower() not in SUFFIXES:
         raise ValueError(f"--out is {out}, but must name a picture file, such as grid.png")
     if source is not None and out.exists() and out.samefile(source):
@@ -34,15 +39,15 @@ def preview(
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists. Choose another --out, or pass --overwrite")
     spec = None if config is None else read_spec(config)
-    dataset, notes = open_annotated(source, annotations)
-    originals = Originals(source, skip_broken, dataset)
+    data, notes = open_source(source, split, format, dict(options or {}), skip_broken)
+    originals = Originals(data, source, skip_broken)
     prepare_folder(out.parent, 10**7)
 
     if seed is None:
         seed = (spec and spec.seed) or 0
     targets = None
-    if dataset is not None:
-        targets, more = declared_for(dataset, spec.targets if spec else None)
+    if originals.annotated is not None:
+        targets, more = declared_for(originals.annotated.targets, spec.targets if spec else None)
         notes += more
     if spec is None:
         pipeline, note = default_pipeline(originals, seed, targets)
@@ -54,8 +59,7 @@ def preview(
     overlay = None if targets is None else Overlay(targets, pipeline.classes)
     cells = rows_of(pipeline, picked, variants, overlay)
     picture = draw_grid(cells) if overlay is None else draw_grid(cells, ANNOTATED_SIDE, overlay.legend)
-    with atomic_write(out) as partial:
-        picture.save(partial, quality=92)
+    save_marked(picture, out)
     return [*notes, *(f"Row {row}: {_printable(original.file)}" for row, original in enumerate(picked, 1))]
 
 

@@ -37,6 +37,8 @@ def configured(
             f"The variants are epochs 0 to {variants - 1}, so a group from epoch {min(late)} is not shown."
         )
     spec = replace(spec, targets=targets, dtype="float32", channels_last=False, clips=False, eval_steps=None)
+    # Each image is shown at its own size, as a list would give it.
+    spec = replace(spec, batching="stack" if spec.batching == "stack" else "list", pad_multiple=1)
     if targets is not None or classes is not None:
         return Pipeline.from_spec(spec, classes, seed), notes
     if spec.guard:

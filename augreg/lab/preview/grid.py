@@ -60,7 +60,8 @@ def draw_grid(rows: list[list[Cell]], side: int = SIDE, keys: Sequence[tuple[str
         for left, cell, tile, lines in zip(lefts, row, tiles[at], [[], *captions[at]], strict=True):
             _draw_cell(picture, cell, tile, (left, top, left + side, bottom))
             for number, line in enumerate(lines):
-                draw.text((left + side / 2, bottom + 6 + number * _LINE), line, _MUTED, font(12), "ma")
+                face = font_for(line, 12, bold=False)
+                draw.text((left + side / 2, bottom + 6 + number * _LINE), line, _MUTED, face, "ma")
         middle, y = lefts[0] + side / 2, bottom + 6
         for name in row[0].caption:
             face = font_for(name, 15)

@@ -8,13 +8,16 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 from scipy.ndimage import binary_erosion
 
-from augreg.lab.preview.text import font
-from augreg.targets import Keypoints, Objects, Segmentation, Target
+from augreg.lab.preview.text import cut, font_for, legible
+from augreg.targets import BinaryMasks, Keypoints, Objects, Segmentation, Target
+from augreg.targets.objects import oriented
+from augreg.targets.objects.boxes import ORIENTED
 
 LEFT, RIGHT, UNSIDED = "#00c8ff", "#ff3b30", "#ffe600"
 _PALETTE = [matplotlib.colors.to_hex(matplotlib.colormaps["tab20"](2 * n % 20 + n // 10)) for n in range(20)]
 _OPACITY = 0.45
 _MOST_KEYS = 40
+_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]  # of x1, y1, x2, y2
 
 Box = tuple[float, float, float, float]
 
@@ -43,24 +46,36 @@ class Overlay:
                 _tint(pixels, mask == label, _color(label))
                 self._keys[label] = _color(label), self._name(label)
             return Image.fromarray(pixels.round().astype(np.uint8))
+        if isinstance(self._kind, BinaryMasks):
+            for plane, mask in enumerate(target.numpy()[:, rows[:, None], columns]):
+                _tint(pixels, mask > 0.5, _color(plane + 1))
+                self._keys[plane] = _color(plane + 1), "foreground" if len(target) == 1 else self._name(plane)
+            return Image.fromarray(pixels.round().astype(np.uint8))
         assert isinstance(self._kind, Objects)
+        stride = self._kind.mask_stride
         labels, scale = target["labels"].tolist(), np.divide(tile.size, size[::-1])
         for mask, label in zip(target.get("masks", ()), labels, strict=False):
-            shown = mask.numpy()[rows[:, None], columns] > 0
+            shown = mask.numpy()[rows[:, None] // stride, columns // stride] > 0
             _tint(pixels, shown, _color(label), 0.25)
             _tint(pixels, shown & ~binary_erosion(shown), _color(label), 1)
         tile = Image.fromarray(pixels.round().astype(np.uint8))
         draw, taken = ImageDraw.Draw(tile), list[Box]()
-        boxes = target["boxes"].numpy() * np.tile(scale, 2)
+        given, form = target["boxes"].numpy().astype(np.float64), str(self._kind.output_format)
+        corners = (oriented.to_quads(given, form) if form in ORIENTED else given[:, _CORNERS]) * scale
+        boxes = np.concatenate([corners.min(1), corners.max(1)], axis=1)
         largest_first = np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(1)).tolist()
-        for (left, top, right, bottom), label in zip(boxes.tolist(), labels, strict=True):
-            draw.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), None, _color(label))
+        for (left, top, right, bottom), quad, label in zip(boxes.tolist(), corners, labels, strict=True):
+            if form in ORIENTED:
+                draw.polygon(quad.ravel().tolist(), None, _color(label), 2)
+            else:
+                draw.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), None, _color(label))
         if "keypoints" in target and self._kind.keypoints:
             self._draw_keypoints(
                 tile, self._kind.keypoints, target["keypoints"].numpy()[largest_first] * [*scale, 1], taken
             )
         for at in largest_first:
-            _write(tile, self._name(labels[at]), [(boxes[at, 0] + 2, boxes[at, 1] + 1, "la")], "white", taken)
+            x, y = corners[at, corners[at, :, 1].argmin()].clip(0)  # the highest corner
+            _write(tile, self._name(labels[at]), [(x + 2, y + 1, "la")], "white", taken)
         return tile
 
     def _draw_keypoints(
@@ -82,13 +97,19 @@ class Overlay:
             taken.append((x - 2, y - 2, x + 2, y + 2))
         # Only the largest object's are named, or a crowd would vanish under the names.
         for x, y, at in shown[: next(filter(None, (points[..., 2] > 0).sum(1).tolist()), 0)]:
-            _write(tile, names[at], [(x + 5, y, "lm"), (x - 5, y, "rm"), (x, y - 5, "mb")], colors[at], taken)
+            _write(
+                tile,
+                legible(names[at], at),
+                [(x + 5, y, "lm"), (x - 5, y, "rm"), (x, y - 5, "mb")],
+                colors[at],
+                taken,
+            )
         for key, (color, meaning) in enumerate([(LEFT, "left"), (RIGHT, "right"), (UNSIDED, "no side")]):
             if any(colors[at] == color for _, _, at in shown):
                 self._keys[key] = color, f"keypoint, {meaning}"
 
     def _name(self, label: int) -> str:
-        return self._classes[label] if 0 <= label < len(self._classes) else str(label)
+        return legible(self._classes[label], label) if 0 <= label < len(self._classes) else str(label)
 
 
 def _color(label: int) -> str:
@@ -103,11 +124,12 @@ def _write(
     tile: Image.Image, text: str, places: list[tuple[float, float, str]], color: str, taken: list[Box]
 ) -> None:
     """At the first of `places` where it covers nothing that is `taken`, or else not at all."""
-    draw, text = ImageDraw.Draw(tile), " ".join(text[:30].encode(errors="replace").decode().split())
+    draw, face = ImageDraw.Draw(tile), font_for(text, 10, bold=False)
+    text = cut(text, face, tile.width // 2)
     for x, y, anchor in places:
-        left, top, right, bottom = box = draw.textbbox((x, y), text, font(10), anchor)
+        left, top, right, bottom = box = draw.textbbox((x, y), text, face, anchor)
         free = not any(left < r and a < right and top < b and t < bottom for a, t, r, b in taken)
         if free and left >= 0 and top >= 0 and right <= tile.width and bottom <= tile.height:
-            draw.text((x, y), text, color, font(10), anchor, stroke_width=1, stroke_fill="black")
+            draw.text((x, y), text, color, face, anchor, stroke_width=1, stroke_fill="black")
             taken.append(box)
             return

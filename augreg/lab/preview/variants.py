@@ -13,6 +13,7 @@ from augreg.guard import Guard, glyphs
 from augreg.io.images.pil import to_mode
 from augreg.lab.preview.originals import Original, Originals
 from augreg.lab.preview.overlay import Overlay
+from augreg.lab.preview.text import legible
 from augreg.ops.plan import GuardOutcome, Plan
 from augreg.pipeline import Pipeline
 from augreg.steps.base import Step
@@ -42,7 +43,7 @@ def default_pipeline(originals: Originals, seed: int, targets: Target | None = N
         steps = [st.RandomResizedCrop(ANNOTATED_SIDE, scale=(0.5, 1)), st.Flip(), st.Rotate(20), *color]
         pipeline = Pipeline(steps, classes=originals.classes, seed=seed, targets=targets)
         return pipeline, "With no --config, this shows common steps."
-    if originals.classes and _are_glyphs(originals.classes):
+    if originals.classes and originals.labels.ndim == 1 and _are_glyphs(originals.classes):
         steps = [st.Rotate((180, 180), p=0.4), st.Rotate(15), st.Shift(fraction=0.07), noise]
         ground = float(Pipeline([], seed=0)(pixels).median().clamp(0, 1))
         pipeline = Pipeline(steps, classes=originals.classes, guard=Guard.glyphs(), seed=seed, fill=ground)
@@ -116,7 +117,7 @@ def rows_of(
             verdict, new_label = GuardOutcome(plan.outcomes[at]), _new_label(plan, at, labels[at])
             refused = _shown(drawn[at]) if blocked[at] else None
             # A plan names a mixing partner by its place in the batch.
-            caption = [re.sub(r"#(\d+)$", lambda m: names[int(m[1])], part) for part in plan.caption(at)]
+            caption = [re.sub(r"#(\d+)", lambda m: names[int(m[1])], part) for part in plan.caption(at)]
             rows[row].append(
                 Cell(_shown(outputs[at], overlay, targets[at]), caption, verdict, new_label, refused)
             )
@@ -125,7 +126,11 @@ def rows_of(
 
 def _new_label(plan: Plan, at: int, label: int) -> str | None:
     labels, names = plan.labels, plan.drawn.class_names
-    return names[labels[at]] if names and labels is not None and labels[at] != label else None
+    return (
+        legible(names[labels[at]], labels[at])
+        if names and labels is not None and np.ndim(label) == 0 and labels[at] != label
+        else None
+    )
 
 
 def _denormalized(images: torch.Tensor, pipeline: Pipeline) -> torch.Tensor:

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
 from augreg.io.files import atomic_write
+from augreg.io.images.marks import MARK
 from augreg.lab import outputs
 from augreg.lab.report import COLORS, new_figure, plot_style
 from augreg.lab.studies import plots, table
@@ -47,13 +48,18 @@ def run_demo(
     steps: int | None,
     jobs: int | None,
     overwrite: bool,
+    format: str | None = None,
 ) -> str:
     """Write both studies and the picture, and return the summary."""
     with ExitStack() as stack:
         stack.enter_context(outputs.claimed(out))
         if not overwrite:
             outputs.refuse_existing(out, [PICTURE])
-        opened, seed_list, setups = open_splits(data, None), list(range(seed, seed + seeds)), {}
+        opened, seed_list, setups = (
+            open_splits(data, None, format=format),
+            list(range(seed, seed + seeds)),
+            {},
+        )
         for network, only in (("CNN", None), ("MLP", list(_ARMS))):
             chosen = ModelChoice(network.lower())
             setups[network] = set_up(
@@ -182,7 +188,7 @@ def draw_picture(studies: Mapping[str, Record], path: Path) -> None:
     ]
     figure.legend(handles=lines, loc="lower center", bbox_to_anchor=(0.85, -0.005), ncols=2, fontsize=9)
     with atomic_write(path) as partial:
-        figure.savefig(partial, dpi=120)
+        figure.savefig(partial, dpi=120, metadata={"Software": MARK})
 
 
 def _draw_effects(axes: Axes, studies: Mapping[str, Record], name: str, measure: str) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from augreg.data.datasets.layout import listed
+from augreg.lab.training.groups import assign_groups, joined_groups
 from augreg.lab.training.splits import Split, Splits, joined, stratified_order, subset
 
 FOLDS = 5
@@ -74,20 +75,32 @@ def make_folds(splits: Splits, count: int | None) -> Folds:
     """`count` folds, or as many as suit the data. A test split that came with the data is never trained on."""
     named = splits.present()
     keeps_test = "test" in splits.given
-    pooled = [split for name, split in named.items() if name != "test" or not keeps_test]
-    size = sum(map(len, pooled))
+    pooled = {name: split for name, split in named.items() if name != "test" or not keeps_test}
+    size, groups = (
+        sum(map(len, pooled.values())),
+        joined_groups([splits.groups.get(name) for name in pooled], map(len, pooled.values())),
+    )
+    most = size if groups is None else len(np.unique(groups))
     if count is None:
-        count = FOLDS if _FEWEST_IMAGES <= size < _MOST_IMAGES else 1
+        count = FOLDS if _FEWEST_IMAGES <= size < _MOST_IMAGES and most >= FOLDS else 1
     if count == 1:
         return Folds(splits, tuple(named.values()), ({name: (at,) for at, name in enumerate(named)},))
     if not 3 <= count <= size // 2:
         raise ValueError(
             f"{size:,} images can't make {count:,} folds. Use 1 fold, or at least 3 with two images in each"
         )
-    pool = joined(pooled)
-    shuffled = stratified_order(pool.labels)
-    by_class = shuffled[np.argsort(pool.labels[shuffled], kind="stable")]
-    parts = [subset(pool, by_class[fold::count]) for fold in range(count)]
+    if count > most:
+        raise ValueError(
+            f"{most:,} groups can't make {count:,} folds, since a group stays in one. Use fewer folds"
+        )
+    pool = joined(list(pooled.values()))
+    if groups is None:
+        shuffled = stratified_order(pool.labels)
+        by_class = shuffled[np.argsort(pool.labels[shuffled], kind="stable")]
+        parts = [subset(pool, by_class[fold::count]) for fold in range(count)]
+    else:
+        folds = assign_groups(pool.labels, groups, [1] * count)
+        parts = [subset(pool, np.flatnonzero(folds == fold)) for fold in range(count)]
     layouts = []
     for fold in range(count):
         test = count if keeps_test else (fold + 1) % count

@@ -56,11 +56,13 @@ def study(
     skip_broken: bool = False,
     overwrite: bool = False,
     progress: bool = True,
+    format: str | None = None,
 ) -> Record:
     """Find out which regularizers help `model` on `data`, and return the contents of results.json.
 
     `data` is what the command takes, a data set of (image, label), or a dict of them under "train", "val" and
     "test". With `out`, that folder gets report.html, results.json and best.yaml, and the same call resumes.
+    `format` is that of `ar.open_dataset`.
 
     `model` is "cnn", "mlp", "timm:NAME", or a function that makes a new model, from nothing or from the number
     of classes. `pipeline` is a Pipeline or the path of a config or study file: all arms share its preprocessing.
@@ -94,7 +96,7 @@ def study(
             stack.enter_context(outputs.claimed(folder))
             if not overwrite:
                 Store(folder).refuse_foreign_results()
-        opened = open_splits(data, train_size, skip_broken, shared.classes)  # type: ignore[arg-type]
+        opened = open_splits(data, train_size, skip_broken, shared.classes, format)  # type: ignore[arg-type]
         only = None if arms is None or isinstance(arms, Mapping) else list(arms)
         folds = folds or design.options.folds or (1 if train_size else None)
         setup = set_up(

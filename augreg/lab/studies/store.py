@@ -123,6 +123,8 @@ def _digest(value: Any) -> str:
 def _data_digest(splits: Splits) -> str:
     """Of the contents, so that data may move but not change."""
     digest = hashlib.sha256(json.dumps([splits.classes, splits.counts()]).encode())
+    for groups in splits.groups.values():  # which decide the folds
+        digest.update(np.unique(groups, return_inverse=True)[1].astype("<i8").tobytes())
     for split in splits.present().values():
         digest.update(split.labels.astype("<i8").tobytes())
         if isinstance(split, ImageFiles):

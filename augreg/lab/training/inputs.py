@@ -14,7 +14,9 @@ from torch.utils.data import Dataset, Subset
 
 from augreg.core.checks import choice
 from augreg.core.classes import class_indexes, class_names
+from augreg.data.datasets.annotated import AnnotatedImages
 from augreg.data.datasets.arrays import ArrayDataset
+from augreg.data.datasets.image_files import ImageFiles
 from augreg.data.datasets.sources import load_data
 from augreg.io.files import PathLike
 from augreg.lab.training.splits import Selection, Split, Splits, make_splits
@@ -38,12 +40,16 @@ class Opened:
 
 
 def open_splits(
-    data: Source, train_size: int | None, skip_broken: bool = False, classes: Sequence[str] | None = None
+    data: Source,
+    train_size: int | None,
+    skip_broken: bool = False,
+    classes: Sequence[str] | None = None,
+    format: str | None = None,
 ) -> Opened:
     """`classes` name the labels of a data set that has no names of its own."""
     if data is None or isinstance(data, str | os.PathLike):
-        loaded = load_data(data, skip_broken)
-        splits = make_splits(loaded.splits(), loaded.classes, train_size)
+        loaded = load_data(data, skip_broken, format=format)
+        splits = make_splits(loaded.splits(), loaded.classes, train_size, _groups_by_split(loaded.splits()))
         name = "the bundled digits" if data is None else str(data)
         return Opened(splits, name, loaded.describe(), warned=len(splits.given) > 1)
     datasets = dict(data) if isinstance(data, Mapping) else {"train": data}
@@ -65,7 +71,9 @@ def open_splits(
                 "same. Give every split the same list of classes"
             )
         class_indexes(split.labels, len(names), "the study")
-    return Opened(make_splits(given, names, train_size), "a data set", "", warned=False)
+    return Opened(
+        make_splits(given, names, train_size, _groups_by_split(datasets)), "a data set", "", warned=False
+    )
 
 
 def check_dataset(data: Any) -> None:
@@ -84,7 +92,21 @@ def classes_of(dataset: Any) -> Sequence[str] | None:
     return None if names is None else class_names(names)
 
 
+def groups_of(dataset: object) -> np.ndarray | None:
+    """A table's column `group`."""
+    if isinstance(dataset, Subset):
+        groups = groups_of(dataset.dataset)
+        return None if groups is None else groups[np.asarray(dataset.indices)]
+    return dataset.groups if isinstance(dataset, ImageFiles) else None
+
+
+def _groups_by_split(datasets: Mapping[str, object]) -> dict[str, np.ndarray]:
+    return {name: groups for name, dataset in datasets.items() if (groups := groups_of(dataset)) is not None}
+
+
 def labels_of(dataset: Any, needed_by: str) -> np.ndarray:
+    if isinstance(dataset, AnnotatedImages):
+        raise TypeError(f"{needed_by} needs one class for each image, and {dataset!r} has objects or masks")
     listed = getattr(dataset, "labels", getattr(dataset, "targets", None))
     if listed is None or getattr(dataset, "target_transform", None):
         listed = [dataset[index][1] for index in range(len(dataset))]

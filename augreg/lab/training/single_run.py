@@ -12,6 +12,7 @@ from torch import nn
 
 from augreg.io import config
 from augreg.io.files import atomic_write, prepare_folder
+from augreg.io.images.marks import MARK
 from augreg.lab import devices, outputs
 from augreg.lab.report import COLORS, new_figure, plot_style
 from augreg.lab.training import defaults, experiment
@@ -42,6 +43,7 @@ def run_training(
     overwrite: bool,
     skip_broken: bool,
     say: Callable[[str], None],
+    format: str | None = None,
 ) -> Record | None:
     """The contents of metrics.json. Under torchrun only the first process writes, and the others get None."""
     if all_images and train_size:
@@ -56,7 +58,7 @@ def run_training(
             stack.enter_context(outputs.claimed(out))
         if not overwrite:
             outputs.refuse_existing(out, FILES)
-        opened = open_splits(data, train_size, skip_broken)
+        opened = open_splits(data, train_size, skip_broken, format=format)
         splits, (settings,) = prepare(opened.splits, [settings])
         if all_images:
             splits = _merged(splits, settings)
@@ -135,4 +137,4 @@ def _plot_curves(run: Run, path: Path) -> None:
     errors.set(title="Validation error, %", xlabel="step", ylim=(0, None))
     losses.legend()
     with atomic_write(path) as partial:
-        figure.savefig(partial, dpi=130)
+        figure.savefig(partial, dpi=130, metadata={"Software": MARK})

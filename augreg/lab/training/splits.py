@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch.utils.data import ConcatDataset, Dataset
 from augreg.data.datasets.arrays import ArrayDataset
 from augreg.data.datasets.image_files import ImageFiles
 from augreg.data.datasets.layout import listed
+from augreg.lab.training.groups import held_out_groups
 
 _TEST_FRACTION, _MOST_TEST = 0.2, 10_000
 _VAL_FRACTION, _MOST_VAL = 0.15, 2_000
@@ -46,6 +47,9 @@ class Splits:
     classes: list[str]
     notes: tuple[str, ...] = ()
     given: tuple[str, ...] = ("train", "val", "test")
+    groups: Mapping[str, np.ndarray] = field(
+        default_factory=dict
+    )  # of the images, for the splits that have any
 
     def present(self) -> dict[str, Split]:
         named = {"train": self.train, "val": self.val, "test": self.test}
@@ -75,9 +79,24 @@ class Splits:
         ]
 
 
-def make_splits(given: Mapping[str, Split], classes: Sequence[str], train_size: int | None = None) -> Splits:
-    """Missing splits come from the training images, class by class, and are the same for every seed."""
-    labels = given["train"].labels
+def make_splits(
+    given: Mapping[str, Split],
+    classes: Sequence[str],
+    train_size: int | None = None,
+    groups: Mapping[str, np.ndarray] | None = None,
+) -> Splits:
+    """Missing splits come from the training images, class by class, and are the same for every seed.
+
+    They take whole `groups`, where the training split has any.
+    """
+    labels, by_split = given["train"].labels, dict(groups or {})
+    own_groups = by_split.get("train")
+
+    def take(name: str, indexes: np.ndarray) -> Split:
+        if own_groups is not None:
+            by_split[name] = own_groups[np.sort(indexes)]
+        return subset(given["train"], indexes)
+
     present = len(np.unique(labels))
     if present < 2:
         raise ValueError(
@@ -88,6 +107,7 @@ def make_splits(given: Mapping[str, Split], classes: Sequence[str], train_size: 
     val, test, notes = given.get("val"), given.get("test"), []
     if test is None and val is not None:
         val, test = None, val
+        by_split |= {"test": by_split.pop("val")} if "val" in by_split else {}
         notes.append("There is no test split, so the validation split serves as one.")
     if test is None:
         if not spare:
@@ -95,7 +115,13 @@ def make_splits(given: Mapping[str, Split], classes: Sequence[str], train_size: 
                 "each class has one image, so none is left to test on. Add images, or a test split"
             )
         count = _held_out_count(len(pool), _TEST_FRACTION, _MOST_TEST, present, spare)
-        pool, test = _hold_out(given["train"], pool, count)
+        pool, held = _hold_out(labels, own_groups, pool, count)
+        if not len(held):
+            raise ValueError(
+                "no group can be held out to test on, since each is the only one with some class. Add groups, or a "
+                "test split"
+            )
+        test = take("test", held)
         notes.append(f"There is no test split, so {len(test):,} images were held out as one.")
     if train_size is not None and not present <= train_size <= len(pool):
         raise ValueError(
@@ -108,9 +134,19 @@ def make_splits(given: Mapping[str, Split], classes: Sequence[str], train_size: 
         else:
             count = min(len(pool) - train_size, _MOST_VAL)
         if count:
-            pool, val = _hold_out(given["train"], pool, count)
-    train = subset(given["train"], pool[stratified_order(labels[pool])][:train_size])
-    return Splits(train, val, test, list(classes), tuple(notes), tuple(given))
+            if (
+                own_groups is not None and train_size is not None
+            ):  # whole groups may be more than is asked for
+                count = min(count, _held_out_count(len(pool), _VAL_FRACTION, _MOST_VAL, present, count))
+            rest, held = _hold_out(labels, own_groups, pool, count)
+            if len(held) and len(rest) >= (train_size or 0):
+                pool, val = rest, take("val", held)
+    if own_groups is not None:
+        notes.append(
+            f"Each of the {len(np.unique(own_groups)):,} groups of training images stays in one split."
+        )
+    train = take("train", pool[stratified_order(labels[pool])][:train_size])
+    return Splits(train, val, test, list(classes), tuple(notes), tuple(given), by_split)
 
 
 def subset(dataset: Split, indexes: np.ndarray) -> Split:
@@ -120,7 +156,7 @@ def subset(dataset: Split, indexes: np.ndarray) -> Split:
     if isinstance(dataset, Selection):
         return Selection(dataset.source, dataset.indexes[indexes], dataset.labels[indexes])
     part = copy.copy(dataset)
-    part.labels, part.paths = dataset.labels[indexes], [dataset.paths[index] for index in indexes]
+    part.keep(indexes)
     return part
 
 
@@ -145,9 +181,15 @@ def _held_out_count(size: int, fraction: float, most: int, classes: int, spare: 
     return min(max(min(round(fraction * size), most), min(classes, size // 2), 1), spare)
 
 
-def _hold_out(dataset: Split, pool: np.ndarray, count: int) -> tuple[np.ndarray, Split]:
-    order = pool[stratified_order(dataset.labels[pool])]
-    return order[:-count], subset(dataset, order[-count:])
+def _hold_out(
+    labels: np.ndarray, groups: np.ndarray | None, pool: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rest of the pool, and about `count` of it."""
+    if groups is not None:
+        held = held_out_groups(labels[pool], groups[pool], count)
+        return pool[~held], pool[held]
+    order = pool[stratified_order(labels[pool])]
+    return order[:-count], order[-count:]
 
 
 def stratified_order(labels: np.ndarray) -> np.ndarray:

@@ -11,7 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from augreg.lab.auditing.evidence import Sample
-from augreg.lab.auditing.probe import JITTER
+from augreg.lab.auditing.examples import Examples
+from augreg.lab.auditing.probe import JITTER, ProbeSettings, train_probe
+from augreg.lab.auditing.probe_data import ProbeData, pose_size, stored_sizes
 from augreg.lab.auditing.views import View
 from augreg.ops.batch import as_batch
 from augreg.pipeline import Pipeline
@@ -126,3 +128,12 @@ class Observer:
             tapped = self._last_input
             features = logits if tapped is None or len(tapped) != len(batch) else tapped.flatten(1)
             yield logits, features.float().cpu()
+
+
+def probe_observer(examples: Examples, orient: list[Step], settings: ProbeSettings) -> Observer:
+    """Train a small probe, and observe that."""
+    size = pose_size(stored_sizes(examples, orient))
+    data = ProbeData.load(examples, orient, size, settings.train_size, settings.progress)
+    probe = train_probe(data, settings)
+    layers = [layer for layer in probe.modules() if isinstance(layer, nn.ReLU) and settings.chosen.kind != "mlp"]
+    return Observer(probe, data.dataset, data.held, (), data.border, settings.seed, settings.device, layers)

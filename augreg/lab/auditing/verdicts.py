@@ -58,6 +58,19 @@ class ClassFindings:
         return "too few images" if self.upright.total < FEWEST_HELD_OUT else "not recognized upright"
 
 
+def can_be_judged(answers: np.ndarray) -> list[bool]:
+    """For each class, from how many of its unchanged images (a row) are taken for each class (a column)."""
+    strays = (answers.sum(0) - answers.diagonal()) / np.maximum(answers.sum() - answers.sum(1), 1)
+    # A model that gives one answer to everything has not recognized that class.
+    return [
+        own.total >= FEWEST_HELD_OUT
+        and own.value > 0.5
+        and own.low > Proportion(round(stray * own.total), own.total).high
+        for label, stray in enumerate(strays)
+        for own in [Proportion(int(answers[label, label]), int(answers[label].sum()))]
+    ]
+
+
 class _Judge:
     def __init__(self, observer: Observer, answers: list[dict[View, np.ndarray]]) -> None:
         self.answers = answers
@@ -65,16 +78,7 @@ class _Judge:
         self.most_separation = most_separation(own_model=not observer.layers)
         self.real = cache(self._real)
         self.gap = cache(self._gap)
-        upright = np.stack([views[UPRIGHT] for views in answers])
-        strays = (upright.sum(0) - upright.diagonal()) / np.maximum(upright.sum() - upright.sum(1), 1)
-        # A model that gives one answer to everything has not recognized that class.
-        self.judged = [
-            own.total >= FEWEST_HELD_OUT
-            and own.value > 0.5
-            and own.low > Proportion(round(stray * own.total), own.total).high
-            for label, stray in enumerate(strays)
-            for own in [self.proportion(label, UPRIGHT, label)]
-        ]
+        self.judged = can_be_judged(np.stack([views[UPRIGHT] for views in answers]))
 
     def pose(self, label: int) -> None:
         """Collect the answers in the other views. A class that can't be judged is not shown in them."""

@@ -19,7 +19,9 @@ import augreg as ar
 @click.argument("part", type=click.Choice(["speed", "objects", "detr"]))
 @click.argument("images", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("annotations", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--count", type=click.IntRange(1), help="Rounds of timing, draws of each recipe, or images for DETR.")
+@click.option(
+    "--count", type=click.IntRange(1), help="Rounds of timing, draws of each recipe, or images for DETR."
+)
 def main(part: str, images: Path, annotations: Path, count: int | None) -> None:
     torch.set_num_threads(1)
     cv2.setNumThreads(1)

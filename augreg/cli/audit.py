@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,6 +16,11 @@ from augreg.cli import options
     metavar="FILE",
     help="A pipeline to check. The status is 1 if it would give wrong labels.",
 )
+@click.option(
+    "--strengths",
+    is_flag=True,
+    help="Also find how strong color changes, crops, erasing, blur and noise may be.",
+)
 @options.model
 @options.finetune
 @options.seed
@@ -23,45 +29,22 @@ from augreg.cli import options
 @options.device
 @options.skip_broken
 @options.overwrite
-def command(
-    data: Path | None,
-    format: str | None,
-    out: Path,
-    config: Path | None,
-    model: str | None,
-    finetune: str | None,
-    seed: int | None,
-    steps: int | None,
-    train_size: int | None,
-    device: str,
-    skip_broken: bool,
-    overwrite: bool,
-) -> None:
-    """Find the flips and rotations that make one class into another.
+def command(data: Path | None, out: Path, config: Path | None, seed: int | None, **settings: Any) -> None:
+    """Find the flips, rotations and strengths that change a label.
 
-    Writes report.html, guard.yaml and audit.json.
+    Writes report.html, guard.yaml and audit.json. With --strengths and --config, it also writes safe.yaml: the
+    same pipeline, held to the limits.
 
     \b
     Examples:
       augreg audit my-images/ --out audit/
-      augreg audit my-images/ --config pipeline.yaml --out check/
+      augreg audit my-images/ --strengths --config pipeline.yaml --out check/
     """
     from augreg.lab.auditing import audit
 
-    result = audit(
-        data,
-        out,
-        format=format,
-        model=model,
-        finetune=finetune,
-        pipeline=config,
-        seed=seed or 0,
-        steps=steps,
-        train_size=train_size,
-        device=device,
-        skip_broken=skip_broken,
-        overwrite=overwrite,
-    )
+    result = audit(data, out, pipeline=config, seed=seed or 0, **settings)
     click.echo(f"{result}\n\nOpen {out / 'report.html'}. The guard is in {out / 'guard.yaml'}.")
+    if result.step_check:
+        click.echo(f"The pipeline, held to the limits, is in {out / 'safe.yaml'}.")
     if result.check and not result.check.passed:
         raise SystemExit(1)

@@ -80,7 +80,11 @@ def detection(recipe: str, **options: Any) -> Pipeline:
         >>> [image.shape for image in ar.presets.detection("hflip")(images, targets)[0]]
         [torch.Size([3, 30, 40]), torch.Size([3, 50, 20])]
     """
-    defaults: dict[str, Any] = {"targets": Objects("xyxy", fit="corners"), "batching": "list", "eval_steps": []}
+    defaults: dict[str, Any] = {
+        "targets": Objects("xyxy", fit="corners"),
+        "batching": "list",
+        "eval_steps": [],
+    }
     steps: list[Step] = [Flip()]
     match choice("recipe", recipe, ("hflip", "multiscale", "lsj", "ssd", "detr")):
         case "multiscale":

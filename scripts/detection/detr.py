@@ -20,16 +20,23 @@ def _annotations(target: dict[str, Any]) -> dict[str, Any]:
 
 @torch.no_grad()
 def run(coco: ar.CocoDataset, scratch: Path, count: int = 4) -> None:
-    processor, model = AutoImageProcessor.from_pretrained(NAME), DetrForObjectDetection.from_pretrained(NAME).eval()
+    processor, model = (
+        AutoImageProcessor.from_pretrained(NAME),
+        DetrForObjectDetection.from_pretrained(NAME).eval(),
+    )
     ids, rows = torch.tensor(coco.category_ids).numpy(), []  # the model's classes are COCO's ids
-    dataset = [(image, one | {"labels": ids[one["labels"]]}) for image, one in map(coco.__getitem__, range(count))]
+    dataset = [
+        (image, one | {"labels": ids[one["labels"]]}) for image, one in map(coco.__getitem__, range(count))
+    ]
     loader = ar.DataLoader(dataset, ar.presets.for_model(processor), train=False, batch_size=2)
     for start, ((pixels, mask), labels) in zip(range(0, count, 2), loader, strict=True):
         images, targets = zip(*dataset[start : start + 2], strict=True)
         annotations = list(map(_annotations, targets))
         # Given a whole batch, the processor makes boxes relative to the padding, which is not what DETR learned.
         batch = processor(list(images), annotations=annotations, return_tensors="pt")
-        alone = [processor(*pair, return_tensors="pt").labels[0] for pair in zip(images, annotations, strict=True)]
+        alone = [
+            processor(*pair, return_tensors="pt").labels[0] for pair in zip(images, annotations, strict=True)
+        ]
         theirs = model(batch.pixel_values, batch.pixel_mask, labels=alone)
         of_batch = model.loss_function(theirs.logits, batch.labels, "cpu", theirs.pred_boxes, model.config)[0]
         rows.append(

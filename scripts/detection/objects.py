@@ -31,7 +31,9 @@ def _cropped(sample: dict[str, Any], *window: int) -> dict[str, Any]:
 
 def _fixed_size_crop(sample: dict[str, Any]) -> dict[str, Any]:
     place = random.random()
-    return _cropped(sample, *(int(max(side - 1024, 0) * place) for side in sample["image"].shape[1:]), 1024, 1024)
+    return _cropped(
+        sample, *(int(max(side - 1024, 0) * place) for side in sample["image"].shape[1:]), 1024, 1024
+    )
 
 
 def _random_size_crop(sample: dict[str, Any]) -> dict[str, Any]:
@@ -57,8 +59,13 @@ def origins() -> dict[str, v2.Compose]:
 
 def through_torchvision(transform: v2.Compose, samples: list[Sample]) -> Iterator[Picture]:
     for size, boxes in samples:
-        given = {"image": tv_tensors.Image(torch.zeros(1, *size, dtype=torch.uint8)), "labels": torch.zeros(len(boxes))}
-        result = transform(given | {"boxes": tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=size)})
+        given = {
+            "image": tv_tensors.Image(torch.zeros(1, *size, dtype=torch.uint8)),
+            "labels": torch.zeros(len(boxes)),
+        }
+        result = transform(
+            given | {"boxes": tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=size)}
+        )
         yield result["image"].shape[1:], result["boxes"].numpy()
 
 
@@ -68,7 +75,9 @@ def through_augreg(pipeline: ar.Pipeline, samples: list[Sample]) -> Iterator[Pic
     for start in range(0, len(samples), 16):
         own = samples[start : start + 16]
         images = route.as_batch([np.broadcast_to(np.uint8(0), (*size, 3)) for size, _ in own])
-        prepared = route.prepare(images, [{"boxes": boxes, "labels": [0] * len(boxes)} for _, boxes in own], None)
+        prepared = route.prepare(
+            images, [{"boxes": boxes, "labels": [0] * len(boxes)} for _, boxes in own], None
+        )
         results = route.target.follow(prepared.targets, prepared.plan, False, torch.device("cpu"))
         yield from zip(prepared.plan.sizes.tolist(), (one["boxes"].numpy() for one in results), strict=True)
 
@@ -89,7 +98,9 @@ def summary(pictures: Iterator[Picture]) -> dict[str, str]:
         "image": "×".join(f"{side:.0f}" for side in np.mean(sizes, 0)),
         "objects": f"{counts.mean():.2f} ± {counts.std() / np.sqrt(len(counts)):.2f}",
         "√area: 10%, 50%, 90%": ", ".join(f"{side:.0f}" for side in sides),
-        "center: x, y": ", ".join(f"{m:.2f} ± {s:.2f}" for m, s in zip(centers.mean(0), centers.std(0), strict=True)),
+        "center: x, y": ", ".join(
+            f"{m:.2f} ± {s:.2f}" for m, s in zip(centers.mean(0), centers.std(0), strict=True)
+        ),
     }
 
 
@@ -113,4 +124,6 @@ def run(coco: ar.CocoDataset, scratch: Path, count: int = 3000) -> None:
     for name, (ours, theirs) in pairs.items():
         rows.append({"recipe": name, "by": "augreg"} | summary(through_augreg(ours, samples)))
         rows.append({"recipe": "", "by": "its origin"} | summary(theirs))
-    print_table(f"{count:,} draws of each recipe. Counts have their standard errors, and centers their spreads", rows)
+    print_table(
+        f"{count:,} draws of each recipe. Counts have their standard errors, and centers their spreads", rows
+    )

@@ -17,10 +17,16 @@ def export(coco: ar.CocoDataset, folder: Path, polygons: bool, copies: int = 1) 
     for n in range(len(coco)):
         (image, target), lines = coco[n], []
         size = np.array(image.shape[1::-1])
-        for box, label, crowd, parts in zip(*map(target.get, ("boxes", "labels", "iscrowd", "polygons")), strict=True):
+        for box, label, crowd, parts in zip(
+            *map(target.get, ("boxes", "labels", "iscrowd", "polygons")), strict=True
+        ):
             if not crowd:
-                points = np.reshape(max(parts, key=len), (-1, 2)) if polygons else [box[:2] + box[2:] / 2, box[2:]]
-                lines.append(" ".join([str(label), *(f"{value:.6f}" for value in (points / size).clip(0, 1).flat)]))
+                points = (
+                    np.reshape(max(parts, key=len), (-1, 2)) if polygons else [box[:2] + box[2:] / 2, box[2:]]
+                )
+                lines.append(
+                    " ".join([str(label), *(f"{value:.6f}" for value in (points / size).clip(0, 1).flat)])
+                )
         for copy in range(copies):
             shutil.copy(coco.paths[n], folder / "images" / f"{copy}_{n}.jpg")
             (folder / "labels" / f"{copy}_{n}.txt").write_text("\n".join(lines))

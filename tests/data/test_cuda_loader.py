@@ -84,7 +84,9 @@ def wrapped(**options):
 
     own = type("Own", (A.RandomCrop,), {})
     with warnings.catch_warnings(action="ignore"):
-        return ar.convert(A.Compose([A.HorizontalFlip(), own(20, 20), A.RandomCrop(12, 12)]), seed=0, **options)
+        return ar.convert(
+            A.Compose([A.HorizontalFlip(), own(20, 20), A.RandomCrop(12, 12)]), seed=0, **options
+        )
 
 
 def objects(n):
@@ -132,5 +134,7 @@ def test_wrapped_steps_read_host_pixels_and_never_run_beside_the_training_step(c
     for dataset, workers in ((ar.ImageFolder(tmp_path), 1), (ar.ImageFolder(tmp_path), 0), (there, 0)):
         expected = list(load(dataset, pipeline))
         cuda.waits.clear()
-        assert_as_on_the_cpu(list(load(dataset, pipeline, device="cuda", num_workers=workers)), expected, cuda)
+        assert_as_on_the_cpu(
+            list(load(dataset, pipeline, device="cuda", num_workers=workers)), expected, cuda
+        )
     assert set(threads) == {threading.get_ident()}

@@ -110,7 +110,9 @@ def test_for_model_gives_what_detrs_processor_gives(family, options):
     for photo, ours in zip(photos, targets, strict=True):
         annotations = {"image_id": 0, "annotations": listed}
         (alone,) = processor(photo, annotations=annotations, do_pad=False, return_tensors="pt").labels
-        torch.testing.assert_close(*({key: one[key] for key in ("boxes", "class_labels")} for one in (ours, alone)))
+        torch.testing.assert_close(
+            *({key: one[key] for key in ("boxes", "class_labels")} for one in (ours, alone))
+        )
 
 
 def test_detrs_recipe_scales_with_its_processor():

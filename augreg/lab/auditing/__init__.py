@@ -1,19 +1,17 @@
-"""Finding out from the data which flips and rotations make one class into another."""
+"""Finding out from the data which changes to an image make one class into another."""
 
 import os
+import warnings
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from torch import nn
 from torch.utils.data import Dataset
 
 from augreg.core import checks
-from augreg.data.datasets.arrays import ArrayDataset
-from augreg.engine.spec import read_spec
+from augreg.engine.spec import PipelineSpec, read_spec
 from augreg.io import config
 from augreg.io.files import PathLike, atomic_write
 from augreg.lab import devices, outputs
@@ -21,26 +19,35 @@ from augreg.lab.auditing import examples as sampling
 from augreg.lab.auditing.check import check_pipeline
 from augreg.lab.auditing.examples import Examples
 from augreg.lab.auditing.guard_file import guard_text
-from augreg.lab.auditing.observer import Model, Observer
+from augreg.lab.auditing.observer import Model, Observer, probe_observer
 from augreg.lab.auditing.pretrained_probe import pretrained_observer
-from augreg.lab.auditing.probe import train_probe
+from augreg.lab.auditing.probe import ProbeSettings
 from augreg.lab.auditing.report import write_report
 from augreg.lab.auditing.results import Results
+from augreg.lab.auditing.strengths.limits import Examiner
+from augreg.lab.auditing.strengths.own_steps import check_steps
+from augreg.lab.auditing.strengths.probe import StrengthProbe
 from augreg.lab.auditing.verdicts import judge
 from augreg.lab.auditing.wording import summary
 from augreg.lab.training.choice import ModelChoice
-from augreg.lab.training.run_config import check_classifies_images
+from augreg.lab.training.run_config import SECTIONS, check_classifies_images
 from augreg.ops.batch import as_batch
 from augreg.pipeline import Pipeline
 from augreg.steps import Orient
 from augreg.steps.base import Step
 
 FILES = ("report.html", "guard.yaml", "audit.json")
+SAFE_FILE = "safe.yaml"
 MAX_CLASSES = 1_000
 
 
 class Audit(Results):
-    """Print it for a summary. `swaps`, `guard`, `conclusive`, `check` and `to_dict()` are public."""
+    """Print it for a summary. `swaps`, `guard`, `conclusive`, `check`, `limits`, `safe` and `to_dict()` are public."""
+
+    @property
+    def safe(self) -> Pipeline | None:
+        """The given pipeline, held to the limits. None without a pipeline, or without `strengths=True`."""
+        return self.step_check and Pipeline.from_spec(self.step_check.safe)
 
     def __repr__(self) -> str:
         return summary(self)
@@ -61,17 +68,33 @@ def audit(
     progress: bool = True,
     finetune: str | None = None,
     format: str | None = None,
+    strengths: bool = False,
 ) -> Audit:
-    """Find the classes that a flip or a rotation makes into each other, and the guard that prevents it.
+    """Find the changes to an image that make one class into another, and how to prevent them.
 
-    `data` is a folder, a .csv or .npz file, a data set of (image, label), or None for the bundled digits. With
-    `out`, that folder gets report.html, guard.yaml and audit.json. A `pipeline`, or its file, is checked
-    for wrong labels. `format` is that of `ar.open_dataset`.
+    Args:
+        data: A path that `ar.open_dataset` takes, a data set of (image, label), or None for the bundled digits.
+        out: A folder for report.html, guard.yaml and audit.json, and for safe.yaml if there is one.
+        model: A name ("cnn", "mlp" or "timm:NAME") is trained in place of the usual small probe. A trained network
+            judges the flips and rotations itself, on the output of `pipeline.for_eval()`. If it was trained with
+            flips, it can't reveal the swaps under them.
+        pipeline: A `Pipeline` or its file, which is checked for wrong labels.
+        seed: For the probe and for the choice of images.
+        steps: The probe's training steps. By default they suit the data.
+        train_size: The most images that the probe trains on.
+        device: Where the probe runs. By default, that is the CPU or the given network's device.
+        skip_broken: Whether to leave out files that can't be read.
+        overwrite: Whether to replace earlier results in `out`.
+        progress: Whether to show progress bars.
+        finetune: "head" or "all": what the search for swaps trains of a pretrained model.
+        format: As in `ar.open_dataset`.
+        strengths: Whether to also find the strongest safe setting of color changes, crops, erasing, blur and noise.
 
-    `model` takes the place of the small probe that is otherwise trained for `steps` on `train_size`
-    images. It gets its input from `pipeline.for_eval()`. A model that was trained with flips can't
-    reveal the swaps under them. A name ("cnn", "mlp" or "timm:NAME") is trained as the probe.
+    Example:
+        >>> found = ar.lab.audit("samples/letters", steps=2, progress=False)  # leave out steps for a real audit
+        >>> pipeline = ar.Pipeline([ar.Flip()], classes=["b", "d", "p", "q"], guard=found.guard)
     """
+    strengths = checks.flag("strengths", strengths)
     seed = checks.integer("seed", seed, 0, 2**32 - 1)
     steps = None if steps is None else checks.integer("steps", steps, 1, 10**9)
     train_size = None if train_size is None else checks.integer("train_size", train_size, 1)
@@ -80,14 +103,16 @@ def audit(
         raise TypeError(
             f"model must be a trained network that maps images to scores, not {checks.show(model)}"
         )
-    if model is not None and (steps or train_size):
+    if model is not None and (steps or train_size) and not strengths:
         raise ValueError("steps and train_size are for training the probe, so leave them out with a model")
     target = devices.checked_device(device or _device_of(model))
-    chosen, network = ModelChoice(kind, finetune, target), None
-    if kind or finetune:
-        if kind and isinstance(pipeline, str | os.PathLike):
-            chosen.read(config.read(pipeline))  # to refuse a config that names another model
-        network = chosen.read({}).model
+    settings = ProbeSettings(ModelChoice(kind, finetune, target), seed, progress, steps, train_size)
+    network, document = (
+        settings.network,
+        config.read(pipeline) if isinstance(pipeline, str | os.PathLike) else {},
+    )
+    if kind and document:
+        settings.chosen.read(document)  # to refuse a config that names another model
     spec = (
         pipeline.spec if isinstance(pipeline, Pipeline) else None if pipeline is None else read_spec(pipeline)
     )
@@ -98,7 +123,9 @@ def audit(
     with ExitStack() as stack:
         if folder:
             stack.enter_context(outputs.claimed(folder))
-            outputs.refuse_existing(folder, () if overwrite else FILES)
+            outputs.refuse_existing(
+                folder, () if overwrite else [*FILES, *[SAFE_FILE] * bool(strengths and spec)]
+            )
         known: Any = spec and spec.classes
         examples = sampling.gather(
             data, known, unseen=model is not None, skip_broken=skip_broken, seed=seed, format=format
@@ -114,11 +141,9 @@ def audit(
         preprocessing = () if bound is None else bound.for_eval().steps
         orient: list[Step] = [step for step in preprocessing if isinstance(step, Orient)]
         if network and network.pretrained:
-            observer = pretrained_observer(
-                examples, chosen, orient, steps=steps, train_size=train_size, seed=seed, progress=progress
-            )
+            observer = pretrained_observer(examples, orient, settings)
         elif model is None:
-            observer = _probe(examples, chosen, orient, steps, train_size, seed, progress)
+            observer = probe_observer(examples, orient, settings)
         else:
             held = [members[: sampling.most_held_out(len(examples.classes))] for members in examples.members]
             border = sampling.border_of(examples.images(examples.some(16)))
@@ -130,49 +155,49 @@ def audit(
         if bound:
             size = as_batch(examples.images(examples.some(1))).sizes[0]
             result = replace(result, check=check_pipeline(bound, result.findings, size, result.conclusive))
+        if strengths:
+            if model is not None:  # the probe may train on the images that the user's model has seen
+                examples = sampling.gather(
+                    data, known, unseen=False, skip_broken=skip_broken, seed=seed, format=format
+                )
+            result = _with_strengths(result, Examiner(StrengthProbe(examples, orient, settings)), spec)
         if folder:
-            _write(folder, result, examples, orient, _name_of(data))
+            sections = {key: document[key] for key in SECTIONS if key in document}
+            _write(folder, result, examples, orient, _name_of(data), sections)
     return result
 
 
-def _probe(
-    examples: Examples,
-    chosen: ModelChoice,
-    orient: list[Step],
-    steps: int | None,
-    train_size: int | None,
-    seed: int,
-    progress: bool,
-) -> Observer:
-    device = chosen.device
-    training, held = sampling.hold_out(examples, train_size)
-    groups, count = [*training, *held], len(examples.classes)
-    lengths = list(map(len, groups))
-    pixels = sampling.shrunk(examples, np.concatenate(groups), orient, progress)
-    dataset = ArrayDataset(pixels, np.repeat(np.arange(2 * count) % count, lengths), count)
-    rows = np.split(np.arange(len(pixels)), np.cumsum(lengths)[:-1])
-    border = sampling.border_of(list(pixels[:: max(1, len(pixels) // 64)]))
-    probe = train_probe(
-        dataset,
-        rows[:count],
-        border,
-        chosen=chosen if chosen.kind else None,
-        steps=steps,
-        seed=seed,
-        device=device,
-        progress=progress,
+def _with_strengths(result: Audit, examiner: Examiner, spec: PipelineSpec | None) -> Audit:
+    limits = examiner.limits()
+    result = replace(result, limits=limits, strength_accuracy=examiner.accuracy)
+    if spec is None or result.check is None:
+        return result
+    steps = check_steps(spec, examiner, limits)
+    if result.check.wrong or result.check.opaque:
+        safe = replace(steps.safe, guard=result.guard, classes=spec.classes or tuple(examiner.probe.classes))
+        steps = replace(steps, safe=safe)
+    return replace(
+        result,
+        step_check=steps,
+        check=replace(result.check, passed=result.check.passed and not steps.harmful),
     )
-    layers = [layer for layer in probe.modules() if isinstance(layer, nn.ReLU) and chosen.kind != "mlp"]
-    return Observer(probe, dataset, rows[count:], (), border, seed, device, layers)
 
 
-def _write(folder: Path, result: Audit, examples: Examples, orient: list[Step], source: str) -> None:
-    """All three files are complete before the first replaces an earlier run's."""
+def _write(
+    folder: Path, result: Audit, examples: Examples, orient: list[Step], source: str, sections: dict[str, Any]
+) -> None:
+    """All files are complete before the first replaces an earlier run's. `sections` are a training config's own."""
     with ExitStack() as stack:
         report, guard, data = (stack.enter_context(atomic_write(folder / name)) for name in FILES)
         write_report(report, result, examples, orient, source)
         guard.write_text(guard_text(result), encoding="utf-8")
         outputs.write_json(data, result.to_dict())
+        if result.step_check:
+            try:
+                config.write(folder / SAFE_FILE, result.step_check.safe.to_config() | sections)
+            except ValueError as error:
+                (folder / SAFE_FILE).unlink(missing_ok=True)
+                warnings.warn(f"there is no {SAFE_FILE}, so use the result's .safe: {error}", stacklevel=3)
 
 
 def _device_of(model: Model | None) -> devices.Device:

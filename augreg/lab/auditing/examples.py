@@ -1,4 +1,4 @@
-"""Which images of each class the audit uses, and the size that the probe sees them at."""
+"""Which images of each class the audit uses."""
 
 import math
 import os
@@ -16,17 +16,12 @@ from augreg.data.datasets.image_files import ImageFiles
 from augreg.data.datasets.sources import load_data
 from augreg.io.files import PathLike
 from augreg.io.images import image_size, read_reduced
-from augreg.lab.progress import progress_bar
 from augreg.lab.training.groups import held_out_groups, joined_groups
 from augreg.lab.training.inputs import check_dataset, classes_of, groups_of, labels_of
-from augreg.ops.batch import as_batch
 from augreg.pipeline import Pipeline
-from augreg.steps import Resize
-from augreg.steps.base import Step
 
 _MOST_HELD_OUT = 100
 _IMAGES_IN_ALL, _FEWEST_PER_CLASS, _MOST_PER_CLASS = 18_000, 150, 1_000
-_NEARLY_SQUARE, _MOST_OBLONG = 1.15, 8
 
 
 @dataclass(frozen=True)
@@ -128,44 +123,6 @@ def hold_out(examples: Examples, train_size: int | None) -> tuple[list[np.ndarra
         return [members[~apart[members]][:most] for members in examples.members], held
     held = [members[: min(len(members) // 3, most_held_out(count))] for members in examples.members]
     return [members[len(out) :][:most] for members, out in zip(examples.members, held, strict=True)], held
-
-
-def shrunk(examples: Examples, indexes: np.ndarray, orient: list[Step], progress: bool) -> np.ndarray:
-    """(N, H, W, C) bytes at the probe's size, each image scaled so that its own range fits."""
-    upright = Pipeline(orient, seed=0)
-    sizes = np.array([upright.plan(examples.images([index])).sizes[0] for index in examples.some(64)])
-    size = _working_size(sizes)
-    resize = Pipeline([*orient, Resize(size)], seed=0)
-    step = int(np.clip(2**25 // sizes.prod(1).max(), 2, 256))
-    enough = max(size) if np.median(sizes) >= 2 * max(size) else None  # asking costs a look at each header
-    channels = as_batch(examples.images(indexes[:1])).channels
-    pixels = np.empty((len(indexes), *size, channels), np.uint8)
-    with progress_bar("Loading images", len(indexes), "image", progress, delay=1, leave=False) as bar:
-        for start in range(0, len(indexes), step):
-            images = resize(examples.images(indexes[start : start + step], enough))
-            if not images.isfinite().all():
-                raise ValueError("an image holds NaN or infinite values. Remove or replace them")
-            low, high = (
-                images.amin((1, 2, 3), keepdim=True).clamp(max=0),
-                images.amax((1, 2, 3), keepdim=True),
-            )
-            # Bytes stay as they are, unless the image is so dark that rounding would cost its detail.
-            span = (high - low).clamp(min=1e-6)
-            scaled = (images - low) / torch.where(span < 0.1, 10 * span, span.clamp(min=1))
-            pixels[start : start + step] = (255 * scaled).round().permute(0, 2, 3, 1).numpy()
-            bar.update(len(images))
-    return pixels
-
-
-def _working_size(sizes: np.ndarray) -> tuple[int, int]:
-    """The typical shape, at about 32×32 pixels, or at 48×48 for larger images."""
-    aspects = np.clip(sizes[:, 0] / sizes[:, 1], 1 / _MOST_OBLONG, _MOST_OBLONG)
-    low, aspect, high = np.quantile(aspects, (0.1, 0.5, 0.9)).tolist()
-    if low < _NEARLY_SQUARE and high > 1 / _NEARLY_SQUARE:
-        aspect = 1  # not nearly all are tall, or wide, and on a square every pose is exact
-    side = float(np.median(np.sqrt(sizes.prod(1))))
-    side = 48 if side >= 48 else min(max(side, 24), 32)
-    return round(side * aspect**0.5), round(side / aspect**0.5)
 
 
 def border_of(images: list[Any]) -> dict[str, Any]:

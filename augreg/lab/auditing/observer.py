@@ -135,5 +135,7 @@ def probe_observer(examples: Examples, orient: list[Step], settings: ProbeSettin
     size = pose_size(stored_sizes(examples, orient))
     data = ProbeData.load(examples, orient, size, settings.train_size, settings.progress)
     probe = train_probe(data, settings)
-    layers = [layer for layer in probe.modules() if isinstance(layer, nn.ReLU) and settings.chosen.kind != "mlp"]
+    layers = [
+        layer for layer in probe.modules() if isinstance(layer, nn.ReLU) and settings.chosen.kind != "mlp"
+    ]
     return Observer(probe, data.dataset, data.held, (), data.border, settings.seed, settings.device, layers)

@@ -112,5 +112,7 @@ def train_probe(data: ProbeData, settings: ProbeSettings) -> nn.Module:
     steps = settings.steps or max(_FEWEST_STEPS, min(1_500 + 12 * classes, enough, _MOST_STEPS))
     color = [ColorJitter(0.2, 0.2, 0.5, 0.04)] if data.dataset.images.shape[3] == 3 else []
     new_model, training = untrained(data, LocalContrast(), settings)
-    pipeline = Pipeline([*JITTER, *color, LabelSmoothing(0.1)], classes=classes, seed=settings.seed, **data.border)
+    pipeline = Pipeline(
+        [*JITTER, *color, LabelSmoothing(0.1)], classes=classes, seed=settings.seed, **data.border
+    )
     return fit(new_model, data, pipeline, replace(training, steps=steps), settings)

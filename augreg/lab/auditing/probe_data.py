@@ -28,7 +28,12 @@ class ProbeData:
 
     @classmethod
     def load(
-        cls, examples: Examples, orient: list[Step], size: tuple[int, int], train_size: int | None, progress: bool
+        cls,
+        examples: Examples,
+        orient: list[Step],
+        size: tuple[int, int],
+        train_size: int | None,
+        progress: bool,
     ) -> "ProbeData":
         training, held = hold_out(examples, train_size)
         groups, count = [*training, *held], len(examples.classes)

@@ -64,6 +64,7 @@ def write_report(path: Path, audit: Results, examples: Examples, orient: list[St
         resemblances=sorted(closest, key=lambda swap: swap.gap.separation)[:_MOST_RESEMBLANCES],
         guard=guard_text(audit),
         pictures=pictures,
+        image_uri=image_uri,
         pose_words=_POSE_WORDS,
         verdicts=verdicts,
         views=views,

@@ -7,6 +7,8 @@ from augreg import _old_pickles
 from augreg.guard import Guard
 from augreg.lab.auditing.check import NEAR_POSE, PipelineCheck
 from augreg.lab.auditing.evidence import Gap, Proportion
+from augreg.lab.auditing.strengths.limits import Harm, Limit
+from augreg.lab.auditing.strengths.own_steps import StepCheck
 from augreg.lab.auditing.verdicts import ClassFindings, Finding, Verdict
 from augreg.lab.auditing.views import ANGLE_STEP, OTHER_POSES, POSE_NAMES, POSE_VIEWS, ROTATIONS, View
 from augreg.lab.training.models import ModelSpec
@@ -37,6 +39,9 @@ class Results:
     seed: int
     check: PipelineCheck | None = None
     network: ModelSpec | None = None  # where one was named in place of the usual probe
+    limits: dict[str, Limit] | None = None
+    strength_accuracy: float | None = None  # of the probe that found the limits
+    step_check: StepCheck | None = None
 
     @property
     def conclusive(self) -> bool:
@@ -102,6 +107,12 @@ class Results:
             "resemblances": list(map(_pair, self.resemblances)),
             "check": self.check and asdict(self.check),
             "classes": {found.name: self._class(found) for found in self.findings},
+            **(
+                {}
+                if self.limits is None
+                else {"limits": {name: _limit(one) for name, one in self.limits.items()}}
+            ),
+            **({"steps": _steps(self.step_check)} if self.step_check else {}),
         }
 
     def _pairs(self, resembling: bool) -> list[Swap]:
@@ -150,6 +161,26 @@ def _proportion(proportion: Proportion) -> dict[str, Any]:
         "interval": [round(proportion.low, 4), round(proportion.high, 4)],
         "of": proportion.total,
     }
+
+
+def _harm(harm: Harm) -> dict[str, Any]:
+    return {"a": harm.a, "b": harm.b, "strength": harm.strength}
+
+
+def _limit(limit: Limit) -> dict[str, Any]:
+    return {"limit": limit.limit, "conclusive": limit.conclusive, "harms": list(map(_harm, limit.harms))}
+
+
+def _steps(check: StepCheck) -> dict[str, Any]:
+    harmful = [
+        {
+            "step": one.step,
+            "safe": one.safe,
+            "harms": {name: list(map(_harm, own)) for name, own in one.harms.items()},
+        }
+        for one in check.harmful
+    ]
+    return {"harmful": harmful, "untried": check.untried, "doubtful": check.doubtful}
 
 
 def _gap(gap: Gap | None) -> dict[str, float | None]:

@@ -37,5 +37,7 @@ def screen(
     examples = gather(dataset, classes, unseen=False, skip_broken=False, seed=seed)
     settings = ProbeSettings(ModelChoice(device=devices.checked_device(device)), seed, progress, _STEPS)
     sizes = list(map(len, examples.members))
-    results = Results(judge(probe_observer(examples, [], settings), examples.classes, sizes, progress), False, seed)
+    results = Results(
+        judge(probe_observer(examples, [], settings), examples.classes, sizes, progress), False, seed
+    )
     return Screening(Examiner(StrengthProbe(examples, [], settings)).limits(), results.guard, results)

@@ -1,9 +1,11 @@
 """The audit's conclusions as sentences, the same in the terminal and in the report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from augreg.lab.auditing.check import PipelineCheck
 from augreg.lab.auditing.results import Results, Swap
+from augreg.lab.auditing.strengths.limits import Harm, Limit
+from augreg.lab.auditing.strengths.own_steps import OWN, StepCheck
 from augreg.lab.auditing.verdicts import FEWEST_HELD_OUT
 from augreg.lab.auditing.views import POSE_NAMES
 
@@ -79,7 +81,49 @@ def cautions(audit: Results) -> list[str]:
     return lines
 
 
-def check_headline(check: PipelineCheck) -> str:
+def limits_headline(limits: Mapping[str, Limit]) -> str:
+    if harmful := [name for name, limit in limits.items() if limit.harms]:
+        return f"Labels change under: {', '.join(harmful)}."
+    if not any(limit.conclusive for limit in limits.values()):
+        return "Strengths are inconclusive: the probe is too weak to judge this data. More images or --steps may help."
+    return "No change of color, crop, erasing, blur or noise was found to make one class into another."
+
+
+def limit_verdict(name: str, limit: Limit) -> str:
+    if limit.limit is None:
+        if limit.conclusive:
+            return "no harm found"
+        doubts = listed([f"{a} → {b}" for a, b in limit.doubts])
+        return "inconclusive" + f": too few images to judge {doubts}" * bool(doubts)
+    if limit.limit == (name == "crop"):
+        advice = "don't use it"
+    else:
+        advice = (
+            f"keep at least {limit.limit:g} of the area" if name == "crop" else f"safe up to {limit.limit:g}"
+        )
+    return advice + " (the probe is weak, so other harms may be missing)" * (not limit.conclusive)
+
+
+def harmed_pairs(harms: Iterable[Harm]) -> str:
+    return listed([f"{harm.a} → {harm.b}" for harm in harms])
+
+
+def step_lines(check: StepCheck) -> list[str]:
+    lines = []
+    for one in check.harmful:
+        causes = (harmed_pairs(harms) + f" (by {name})" * (name != OWN) for name, harms in one.harms.items())
+        lines.append(
+            f"{one.step} makes {'; '.join(causes)}. " + (f"Use {one.safe}." if one.safe else "Leave it out.")
+        )
+    lines += [f"{step} may harm classes that have too few images to tell." for step in check.doubtful]
+    return lines + [
+        f"{step} could not run on the probe's images, so it was not judged." for step in check.untried
+    ]
+
+
+def check_headline(check: PipelineCheck, steps: StepCheck | None) -> str:
+    if steps and steps.harmful:
+        return f"The pipeline has {counted(len(steps.harmful), 'step that changes', 'steps that change')} labels."
     if check.wrong:
         classes = counted(len({wrong.name for wrong in check.wrong}), "class", "classes")
         return f"The pipeline would give wrong labels in {classes}."
@@ -123,11 +167,17 @@ def summary(audit: Results) -> str:
     if alike := by_pair(audit.resemblances).keys() - by_pair(audit.swaps).keys():
         lines.append(f"{counted(len(alike), 'pair only looks', 'pairs only look')} alike. See the report.")
     lines += [basis(audit), *cautions(audit)]
+    if audit.limits is not None:
+        rows = [
+            f"{name:10}  {limit_verdict(name, limit)}" + f": {harmed_pairs(limit.harms)}" * bool(limit.harms)
+            for name, limit in audit.limits.items()
+        ]
+        lines += ["", limits_headline(audit.limits), *_indented(rows)]
     if audit.check:
         lines += [
             "",
-            check_headline(audit.check),
-            *_indented(wrong_lines(audit.check)),
+            check_headline(audit.check, audit.step_check),
+            *_indented(wrong_lines(audit.check) + (step_lines(audit.step_check) if audit.step_check else [])),
             *check_notes(audit.check),
         ]
     return "\n".join(lines)

@@ -49,12 +49,17 @@ class EffectsModel:
 
         def residuals_and_covariance(scale: float, noise: float) -> tuple[np.ndarray, np.ndarray]:
             residuals = scores - scale * design @ self._mean
-            return residuals - residuals.mean(), scale**2 * by_levels + by_seed + noise**2 * np.eye(len(seeds))
+            return residuals - residuals.mean(), scale**2 * by_levels + by_seed + noise**2 * np.eye(
+                len(seeds)
+            )
 
         def improbability(sizes: tuple[float, float]) -> float:
             residuals, covariance = residuals_and_covariance(*sizes)
             unusual = math.log(sizes[0]) ** 2 + math.log(sizes[1] / _USUAL_NOISE) ** 2
-            return float(residuals @ np.linalg.solve(covariance, residuals) + np.linalg.slogdet(covariance)[1]) + unusual
+            return (
+                float(residuals @ np.linalg.solve(covariance, residuals) + np.linalg.slogdet(covariance)[1])
+                + unusual
+            )
 
         scale, noise = min(itertools.product(_SCALES, _NOISES), key=improbability)
         residuals, covariance = residuals_and_covariance(scale, noise)

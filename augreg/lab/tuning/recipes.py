@@ -89,7 +89,9 @@ class Recipe:
             warps.append(steps.Shear(self.shear))
         if self.elastic:
             sigma = _rounded(max(1, _ELASTIC_SIGMA * side))
-            warps.append(steps.Elastic(_rounded(self.elastic * side * math.sqrt(12 * math.pi) * sigma), sigma))
+            warps.append(
+                steps.Elastic(_rounded(self.elastic * side * math.sqrt(12 * math.pi) * sigma), sigma)
+            )
         chosen: list[Step] = []
         if self.hflip:
             chosen.append(steps.Flip())

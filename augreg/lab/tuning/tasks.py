@@ -39,7 +39,9 @@ class Timing(Task):
     seconds: float
 
     def perform(self, bench: Bench) -> Record:
-        return asdict(self._of_a_head(bench) if self.config.model.finetune == "head" else self._of_images(bench))
+        return asdict(
+            self._of_a_head(bench) if self.config.model.finetune == "head" else self._of_images(bench)
+        )
 
     def _of_a_head(self, bench: Bench) -> Speed:
         some, requests = sample(bench.folds.whole.train, 16), [features.Request.plain(self.config)]

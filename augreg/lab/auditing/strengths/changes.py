@@ -62,7 +62,9 @@ def usual_changes(size: tuple[int, int], shrink: float, colored: bool) -> list[C
         Change("invert", Invert(), [[Level(1, Invert(), "inverted")]]),
         _graded("crop", crop, _AREAS_KEPT, "cropped to {:.0%} of the area", _DRAWS, neutral=1),
         _graded("erase", lambda *scale: Erase(scale), _AREAS_ERASED, "{:.0%} erased", _DRAWS),
-        _graded("blur", lambda low, high: Blur((low * shrink, high * shrink)), sigmas, "blurred by sigma {:g}"),
+        _graded(
+            "blur", lambda low, high: Blur((low * shrink, high * shrink)), sigmas, "blurred by sigma {:g}"
+        ),
         _graded("noise", noise, _DEVIATIONS, "with noise of std {:g}"),
     ]
     return [one for one in changes if colored or one.name not in ("hue", "saturation", "grayscale")]
@@ -73,7 +75,11 @@ def _jitter(name: str, strengths: Sequence[float], center: float, caption: str) 
         return ColorJitter(**{name: (low, high)})  # type: ignore[arg-type]
 
     ladders = [
-        [Level(x, step(value, value), caption.format(value)) for x in strengths for value in [center + sign * x]]
+        [
+            Level(x, step(value, value), caption.format(value))
+            for x in strengths
+            for value in [center + sign * x]
+        ]
         for sign in (-1, 1)
     ]
     return Change(name, _mostly_mild(lambda x: step(center - x, center + x), strengths), ladders)

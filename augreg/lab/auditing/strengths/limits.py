@@ -84,9 +84,16 @@ class Examiner:
         present = sum(len(rows) > 0 for rows in probe.data.training)
         self.conclusive = judged >= max(2, present / 2, _ENOUGH_RECOGNIZED * large)
 
+    @property
+    def accuracy(self) -> float:
+        """After the harmless change, with every class counting the same."""
+        return float(self.harmless.taken.diagonal()[np.unique(self.probe.labels)].mean())
+
     def limits(self) -> dict[str, Limit]:
         changes, limits = self.probe.changes, {}
-        with progress_bar("Trying strengths", len(changes), "step", self.probe.settings.progress, leave=False) as bar:
+        with progress_bar(
+            "Trying strengths", len(changes), "step", self.probe.settings.progress, leave=False
+        ) as bar:
             for change in changes:
                 (limits[change.name],) = self.limits_together([change])
                 bar.update()
@@ -97,7 +104,9 @@ class Examiner:
         suspect = list(map(self._is_suspect, changes))
         model = self.probe.specialist(list(compress(changes, suspect))) if any(suspect) else None
         return [
-            self._limit(change, model) if model and closely else Limit(self.conclusive, [], [], change.strongest)
+            self._limit(change, model)
+            if model and closely
+            else Limit(self.conclusive, [], [], change.strongest)
             for change, closely in zip(changes, suspect, strict=True)
         ]
 
@@ -111,7 +120,10 @@ class Examiner:
         harmless = probe.answers(model, None, Identity(), self.rows, _HARMLESS_DRAWS)
         for ladder in change.ladders:
             answers = [probe.answers(model, change, level.step, self.rows, change.draws) for level in ladder]
-            found += [_Found(one, ladder, answers) for one in evidence.confusions(harmless, answers, change.least_harm)]
+            found += [
+                _Found(one, ladder, answers)
+                for one in evidence.confusions(harmless, answers, change.least_harm)
+            ]
         harms: dict[tuple[int, int], Harm] = {}
         for one in sorted(found, key=lambda one: (one.confusion.onset, one.confusion.shown)):
             pair = one.confusion[:2]
@@ -119,12 +131,16 @@ class Examiner:
                 harms[pair] = self._harm(change, one, harmless, pictured=len(harms) < _MOST_PICTURED)
         doubts = sorted({one.confusion[:2] for one in found} - harms.keys())
         conclusive = self.conclusive and bool(harms or not doubts)
-        return Limit(conclusive, list(harms.values()), [(names[a], names[b]) for a, b in doubts], change.strongest)
+        return Limit(
+            conclusive, list(harms.values()), [(names[a], names[b]) for a, b in doubts], change.strongest
+        )
 
     def _harm(self, change: Change, found: _Found, harmless: Answers, pictured: bool) -> Harm:
         a, b, onset, shown, _ = found.confusion
         strengths = [change.neutral, *(level.strength for level in found.ladder)]
-        curve = list(zip(strengths, (one.proportion(a, b) for one in (harmless, *found.answers)), strict=True))
+        curve = list(
+            zip(strengths, (one.proportion(a, b) for one in (harmless, *found.answers)), strict=True)
+        )
         probe, level, pictures = self.probe, found.ladder[shown], None
         if pictured:
             fooled = (found.answers[shown].chosen[0] == b).astype(int) + (harmless.chosen[0] == a)
@@ -135,5 +151,12 @@ class Examiner:
             pictures = Pictures(probe.images[rows], changed.permute(0, 2, 3, 1).numpy(), real)
         names = probe.classes
         return Harm(
-            names[a], names[b], strengths[onset + 1], strengths[onset], curve, shown + 1, level.caption, pictures
+            names[a],
+            names[b],
+            strengths[onset + 1],
+            strengths[onset],
+            curve,
+            shown + 1,
+            level.caption,
+            pictures,
         )

@@ -166,7 +166,9 @@ class _Checker:
     def _applying(self, harms: list[Harm], place: Place) -> list[Harm]:
         index = self.probe.classes.index
         return [
-            harm for harm in harms if all(harm.a in group or index(harm.a) in group for group in place.only_for)
+            harm
+            for harm in harms
+            if all(harm.a in group or index(harm.a) in group for group in place.only_for)
         ]
 
 
@@ -198,7 +200,9 @@ def _weakened(step: Step, fraction: float) -> Step | None:
 
     gain = isinstance(step, kinds.HSVJitter) and step.mode == "gain"
     arguments = {
-        name: tuple(toward(end, neutral + gain) for end in value) if isinstance(value, tuple) else toward(value, 0)
+        name: tuple(toward(end, neutral + gain) for end in value)
+        if isinstance(value, tuple)
+        else toward(value, 0)
         for name, neutral in _NEUTRAL.get(type(step), {}).items()
         if (value := getattr(step, name))
     }

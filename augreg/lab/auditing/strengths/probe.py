@@ -48,7 +48,9 @@ class PretrainedInput(nn.Module):
         grow = max(1, _LARGEST_SIDE / math.sqrt(size[0] * size[1]))
         fixed = trained_on.get("fixed_input_size")
         self.size = trained_on["input_size"][1:] if fixed else [round(side * grow) for side in size]
-        self.mean, self.std = (nn.Buffer(torch.tensor(trained_on[key])[:, None, None]) for key in ("mean", "std"))
+        self.mean, self.std = (
+            nn.Buffer(torch.tensor(trained_on[key])[:, None, None]) for key in ("mean", "std")
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         colors = images[:, : 3 if images.shape[1] >= 3 else 1]
@@ -72,21 +74,29 @@ class StrengthProbe:
         self.images = self.data.dataset.images[np.concatenate(held)]
         self.labels = np.repeat(np.arange(len(held)), list(map(len, held)))
         some = self.data.dataset.images[:: 1 + len(self.data.dataset) // 256]
-        self.changes = usual_changes(self.size, shrink, some.shape[3] == 3 and bool(np.ptp(some, axis=3).any()))
+        self.changes = usual_changes(
+            self.size, shrink, some.shape[3] == 3 and bool(np.ptp(some, axis=3).any())
+        )
         # By whole pixels, since interpolating would blur a fine texture and so would not be harmless.
         self.shift = RandomCrop(self.size, (round(self.size[1] / 20), round(self.size[0] / 20)))
 
         new_model, training = untrained(self.data, RawAndStandardized(), settings)
         suited = min(max(_EPOCHS * self.data.train_size // training.batch_size, _FEWEST_STEPS), _MOST_STEPS)
-        self.training = replace(training, steps=settings.steps or (_PRETRAINED_STEPS if is_pretrained else suited))
+        self.training = replace(
+            training, steps=settings.steps or (_PRETRAINED_STEPS if is_pretrained else suited)
+        )
         front = PretrainedInput(network.name, self.size) if network and is_pretrained else nn.Identity()
         pipeline = self._training_pipeline(self.changes, _UNCHANGED)
-        self.model = fit(lambda: nn.Sequential(front, new_model()), self.data, pipeline, self.training, settings)
+        self.model = fit(
+            lambda: nn.Sequential(front, new_model()), self.data, pipeline, self.training, settings
+        )
 
     def specialist(self, changes: Sequence[Change]) -> nn.Module:
         """A copy that has trained further on these changes alone, to see through them if that can be done."""
         steps = math.ceil(_FOLLOW_UP_LENGTH * math.sqrt(len(changes)) * self.training.length)
-        training = replace(self.training, steps=steps, learning_rate=_FOLLOW_UP_RATE * self.training.peak_rate)
+        training = replace(
+            self.training, steps=steps, learning_rate=_FOLLOW_UP_RATE * self.training.peak_rate
+        )
         pipeline = self._training_pipeline(changes, _UNCHANGED_IN_FOLLOW_UP)
         quiet = replace(self.settings, progress=False)
         return fit(lambda: copy.deepcopy(self.model), self.data, pipeline, training, quiet)
@@ -95,7 +105,9 @@ class StrengthProbe:
         """The held-out images of these rows after `step`. One draw shifts an image alike for every step."""
 
         def after(step: Step, rows: np.ndarray, epoch: int) -> Tensor:
-            return self._pipeline([step], change)(self.images[rows], self.labels[rows], ids=rows, epoch=epoch)[0]
+            return self._pipeline([step], change)(
+                self.images[rows], self.labels[rows], ids=rows, epoch=epoch
+            )[0]
 
         images = after(step, rows, draw)
         if change and change.unchanged:  # draw again for those that the step skipped
@@ -109,7 +121,9 @@ class StrengthProbe:
         return images
 
     @torch.no_grad()
-    def answers(self, model: nn.Module, change: Change | None, step: Step, rows: np.ndarray, draws: int) -> Answers:
+    def answers(
+        self, model: nn.Module, change: Change | None, step: Step, rows: np.ndarray, draws: int
+    ) -> Answers:
         scores = torch.zeros(draws, len(rows), len(self.classes))
         for draw in range(draws):
             for start in range(0, len(rows), _BATCH_SIZE):
@@ -125,5 +139,9 @@ class StrengthProbe:
     def _pipeline(self, steps: list[Step], change: Change | None) -> Pipeline:
         guard = change.guard if change else None
         return Pipeline(
-            [self.shift, *steps], classes=self.classes, guard=guard, seed=self.settings.seed, **self.data.border
+            [self.shift, *steps],
+            classes=self.classes,
+            guard=guard,
+            seed=self.settings.seed,
+            **self.data.border,
         )

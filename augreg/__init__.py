@@ -71,7 +71,7 @@ _old_pickles.install()
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
+    if name in (*_MODULES, "lab"):
         return import_module(f"augreg.{name}")
     if name not in _HOMES:
         from augreg.core.checks import suggest

@@ -14,7 +14,7 @@ import click
 
 import augreg
 
-COMMANDS = ("check", "preview", "audit", "train", "study", "demo")
+COMMANDS = ("check", "preview", "audit", "tune", "train", "study", "demo")
 
 
 class Commands(click.Group):
@@ -101,5 +101,5 @@ def main() -> None:
       augreg check my-images/
       augreg preview --out grid.png
       augreg audit my-images/ --out audit/
-      augreg study my-images/ --out study/
+      augreg tune my-images/ --out tuned/
     """

@@ -1,9 +1,12 @@
 """Arguments and options that mean the same in every command. Each is a decorator."""
 
 import ast
+import os
 from pathlib import Path
 
 import click
+
+from augreg.core.limits import SEEDS
 
 DATA_HELP = (
     "DATA is a folder with one subfolder per class (or with train/ and test/ or val/ above those), a .csv "
@@ -21,6 +24,11 @@ class UserPath(click.Path):
 
     def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> Path:
         return Path(str(super().convert(Path(str(value)).expanduser(), param, ctx)))
+
+
+def is_first_rank() -> bool:
+    """Under torchrun, only that process prints."""
+    return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"
 
 
 def _name_and_value(text: str) -> tuple[str, object]:
@@ -65,7 +73,7 @@ skip_broken = click.option(
     "--skip-broken", is_flag=True, help="Leave out broken image files and annotations."
 )
 seed = click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="The seed of every random choice."
+    "--seed", type=click.IntRange(*SEEDS), metavar="N", help="The seed of every random choice."
 )
 steps = click.option("--steps", type=click.IntRange(1, 10**9), metavar="N", help="Training steps.")
 train_size = click.option(

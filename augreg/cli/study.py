@@ -1,6 +1,5 @@
 """`augreg study`"""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -49,5 +48,5 @@ def command(data: Path | None, config: Path | None, out: Path, **settings: Any) 
     from augreg.lab.studies.table import text_summary
 
     results = study(data, out, pipeline=config, **settings)
-    if os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1":
+    if options.is_first_rank():
         click.echo(f"\n{text_summary(results)}\n\nThe full report is {out / 'report.html'}")

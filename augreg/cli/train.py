@@ -40,11 +40,13 @@ def command(data: Path | None, config: Path | None, out: Path, **settings: Any) 
       augreg train my-photos/ --model timm:resnet18.a1_in1k --out run/
       torchrun --nproc-per-node 2 -m augreg train --out run/
     """
+    from augreg.lab.training.mistakes import described
     from augreg.lab.training.single_run import run_training
 
-    metrics = run_training(data, config, out, say=click.echo, **settings)
-    if metrics is None:
+    trained = run_training(data, config, out, say=click.echo, **settings)
+    if trained is None:
         return
+    metrics, mistakes = trained
     if metrics["diverged"]:
         raise click.ClickException(
             "training diverged, so there is no checkpoint. Lower learning_rate, or set max_norm. "
@@ -58,9 +60,11 @@ def command(data: Path | None, config: Path | None, out: Path, **settings: Any) 
     errors = {
         "training": metrics["train_error"],
         "validation": metrics["val_error"],
-        "test": metrics["test_error"],
+        "test": metrics.get("test_error"),
     }
     click.echo(
         "Error: " + ", ".join(f"{name} {error:.2%}" for name, error in errors.items() if error is not None)
     )
+    if mistakes:
+        click.echo(described(mistakes))
     click.echo(f"Wrote metrics.json, curves.png, checkpoint.pt and config.yaml to {out}")

@@ -11,3 +11,4 @@ MAX_STEPS = 1_000
 MAX_CONFIG_BYTES = 8 * 2**20
 MAX_CONFIG_VALUES = 500_000
 MAX_CONFIG_DEPTH = 32
+SEEDS = (-(2**63), 2**64 - 1)  # the least and the greatest, as in torch

@@ -52,7 +52,7 @@ class PipelineSpec:
         checked: dict[str, Any] = {
             "steps": checked_steps(self.steps),
             "classes": None if self.classes is None else class_names(self.classes),
-            "seed": None if self.seed is None else integer("seed", self.seed, -(2**63), 2**64 - 1),
+            "seed": None if self.seed is None else integer("seed", self.seed, *limits.SEEDS),
             "border": choice("border", self.border, BORDERS),
             "fill": arguments.fill(self.fill),
             "interpolation": choice("interpolation", self.interpolation, INTERPOLATIONS),

@@ -11,9 +11,10 @@ _HOMES = {
     "load_checkpoint": "augreg.lab.training.checkpoint",
     "study": "augreg.lab.studies.runner",
     "train": "augreg.lab.training.trainer",
+    "tune": "augreg.lab.tuning.runner",
 }
 
-__all__ = ["Training", "audit", "load_checkpoint", "study", "train"]
+__all__ = ["Training", "audit", "load_checkpoint", "study", "train", "tune"]
 
 
 def __getattr__(name: str) -> Any:

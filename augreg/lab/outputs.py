@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -47,13 +47,9 @@ def refuse_existing(folder: Path, names: Iterable[str]) -> None:
         )
 
 
-def versioned(contents: dict[str, Any]) -> dict[str, Any]:
+def write_json(path: Path, contents: Mapping[str, object], indent: int | None = 1) -> None:
     """With the format's version, which readers check, and the package's, which is for people."""
-    return {"version": VERSION, "augreg": __version__, **contents}
-
-
-def write_json(path: Path, contents: dict[str, Any], indent: int | None = 1) -> None:
-    text = json.dumps(versioned(contents), indent=indent, allow_nan=False)
+    text = json.dumps({"version": VERSION, "augreg": __version__, **contents}, indent=indent, allow_nan=False)
     with atomic_write(path) as partial:
         partial.write_text(text + "\n", encoding="utf-8")
 

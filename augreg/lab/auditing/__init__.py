@@ -10,7 +10,7 @@ from typing import Any
 from torch import nn
 from torch.utils.data import Dataset
 
-from augreg.core import checks
+from augreg.core import checks, limits
 from augreg.engine.spec import PipelineSpec, read_spec
 from augreg.io import config
 from augreg.io.files import PathLike, atomic_write
@@ -95,7 +95,7 @@ def audit(
         >>> pipeline = ar.Pipeline([ar.Flip()], classes=["b", "d", "p", "q"], guard=found.guard)
     """
     strengths = checks.flag("strengths", strengths)
-    seed = checks.integer("seed", seed, 0, 2**32 - 1)
+    seed = checks.integer("seed", seed, *limits.SEEDS)
     steps = None if steps is None else checks.integer("steps", steps, 1, 10**9)
     train_size = None if train_size is None else checks.integer("train_size", train_size, 1)
     kind, model = (model, None) if isinstance(model, str) else (None, model)
@@ -168,11 +168,11 @@ def audit(
 
 
 def _with_strengths(result: Audit, examiner: Examiner, spec: PipelineSpec | None) -> Audit:
-    limits = examiner.limits()
-    result = replace(result, limits=limits, strength_accuracy=examiner.accuracy)
+    found = examiner.limits()
+    result = replace(result, limits=found, strength_accuracy=examiner.accuracy)
     if spec is None or result.check is None:
         return result
-    steps = check_steps(spec, examiner, limits)
+    steps = check_steps(spec, examiner, found)
     if result.check.wrong or result.check.opaque:
         safe = replace(steps.safe, guard=result.guard, classes=spec.classes or tuple(examiner.probe.classes))
         steps = replace(steps, safe=safe)
@@ -186,7 +186,7 @@ def _with_strengths(result: Audit, examiner: Examiner, spec: PipelineSpec | None
 def _write(
     folder: Path, result: Audit, examples: Examples, orient: list[Step], source: str, sections: dict[str, Any]
 ) -> None:
-    """All files are complete before the first replaces an earlier run's. `sections` are a training config's own."""
+    """No file replaces an earlier run's until all are complete. `sections` are a training config's own."""
     with ExitStack() as stack:
         report, guard, data = (stack.enter_context(atomic_write(folder / name)) for name in FILES)
         write_report(report, result, examples, orient, source)

@@ -96,7 +96,7 @@ def gather(
             f"all the images are of the class {names[labels[0]]!r}, and an audit compares classes. "
             "Give a folder with one subfolder per class"
         )
-    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    shuffled = np.random.default_rng(seed % 2**64).permutation(len(labels))
     grouped = shuffled[np.argsort(labels[shuffled], kind="stable")]
     held = None if groups is None else held_out_groups(labels, groups, max(1, len(labels) // 3), seed)
     return Examples(dataset, names, np.split(grouped, np.cumsum(counts)[:-1]), paths, mode, description, held)

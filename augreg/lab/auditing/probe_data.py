@@ -9,6 +9,7 @@ import torch
 from augreg.data.datasets.arrays import ArrayDataset
 from augreg.lab.auditing.examples import Examples, border_of, hold_out
 from augreg.lab.progress import progress_bar
+from augreg.lab.training.splits import balanced_rows
 from augreg.ops.batch import as_batch
 from augreg.pipeline import Pipeline
 from augreg.steps import Resize
@@ -50,8 +51,7 @@ class ProbeData:
     @property
     def balanced(self) -> np.ndarray:
         """The training rows, with small classes repeated to the size of the largest."""
-        largest = max(map(len, self.training))
-        return np.concatenate([np.resize(rows, largest) for rows in self.training if len(rows)])
+        return balanced_rows(self.dataset.labels[: self.train_size])  # which come first
 
 
 def stored_sizes(examples: Examples, orient: list[Step]) -> np.ndarray:

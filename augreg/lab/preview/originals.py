@@ -53,7 +53,7 @@ class Originals:
         return [original._replace(pixels=to_mode(original.pixels, mode)) for original in picked]
 
     def _readable(self, first: list[int], seed: int) -> Iterator[Original]:
-        shuffled = np.random.default_rng(seed).permutation(len(self.labels))
+        shuffled = np.random.default_rng(seed % 2**64).permutation(len(self.labels))
         groups: dict[int, list[int]] = {label: [] for label in first}
         labels = self.labels if self.labels.ndim == 1 else self.labels.argmax(1)
         for index, own in zip(shuffled.tolist(), labels[shuffled].tolist(), strict=True):

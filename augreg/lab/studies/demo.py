@@ -20,11 +20,12 @@ from augreg.lab.studies.default_arms import BASELINE, COMBINED, GUARD_ARMS
 from augreg.lab.studies.design import read_design
 from augreg.lab.studies.effects import BETTER, MEASURES, WORSE
 from augreg.lab.studies.findings import effect_on, mean
-from augreg.lab.studies.runner import conduct, workers
+from augreg.lab.studies.launching import start_workers
+from augreg.lab.studies.results import Measure, StudyResults
+from augreg.lab.studies.runner import conduct
 from augreg.lab.studies.setup import set_up
 from augreg.lab.studies.store import Store
 from augreg.lab.training.choice import ModelChoice
-from augreg.lab.training.experiment import Record
 from augreg.lab.training.inputs import open_splits
 
 PICTURE = "regularizers.png"
@@ -66,18 +67,18 @@ def run_demo(
                 read_design({}, chosen), opened, chosen, seed_list, steps=steps, only=only
             )
         # The two have the same data, so one set of workers serves both.
-        perform, studies = stack.enter_context(workers(setups["CNN"].bench, jobs)), {}
+        workers, studies = stack.enter_context(start_workers(setups["CNN"].bench, jobs)), {}
         for network, setup in setups.items():
             with outputs.claimed(out / FOLDERS[network]):
                 if not overwrite:
                     Store(out / FOLDERS[network]).refuse_foreign_results()
-                studies[network] = conduct(setup, opened, out / FOLDERS[network], perform, overwrite, True)
+                studies[network] = conduct(setup, opened, out / FOLDERS[network], workers, overwrite, True)
             opened = replace(opened, description="")
         draw_picture(studies, out / PICTURE)
     return summary(studies)
 
 
-def summary(studies: Mapping[str, Record]) -> str:
+def summary(studies: Mapping[str, StudyResults]) -> str:
     rows = [["regularizer", "network", "strength", *MEASURES.values(), "ECE"]]
     for name, label in {BASELINE: "none", **_ARMS}.items():
         for at, (network, results) in enumerate(studies.items()):
@@ -96,7 +97,7 @@ def summary(studies: Mapping[str, Record]) -> str:
     return "\n".join(lines)
 
 
-def _cell(results: Record, name: str, measure: str) -> str:
+def _cell(results: StudyResults, name: str, measure: Measure) -> str:
     arm = results["arms"][name]
     value, relative = mean(arm[measure]), _relative(results, name, measure)
     if relative is None:
@@ -105,7 +106,7 @@ def _cell(results: Record, name: str, measure: str) -> str:
     return f"{table.shown(measure, value)} {relative[0]:+4.0f}%" + f" {word}" * (word in (BETTER, WORSE))
 
 
-def _relative(results: Record, name: str, measure: str) -> tuple[float, float, float] | None:
+def _relative(results: StudyResults, name: str, measure: Measure) -> tuple[float, float, float] | None:
     """The change and the ends of its interval, in percent of the baseline's value."""
     effect, before = effect_on(results["arms"][name], measure), mean(results["arms"][BASELINE][measure])
     if not effect or not before:
@@ -116,7 +117,7 @@ def _relative(results: Record, name: str, measure: str) -> tuple[float, float, f
     return 100 * change / before, 100 * low / before, 100 * high / before
 
 
-def _guard_section(results: Record) -> list[str]:
+def _guard_section(results: StudyResults) -> list[str]:
     if GUARD_ARMS[0] not in results["arms"]:
         return []
     rows = [["", "6 and 9 confused", "test error"]]
@@ -129,7 +130,7 @@ def _guard_section(results: Record) -> list[str]:
 
 
 @plot_style()
-def draw_picture(studies: Mapping[str, Record], path: Path) -> None:
+def draw_picture(studies: Mapping[str, StudyResults], path: Path) -> None:
     """A row for each regularizer: its effect on each measure, then each network's curves."""
     figure, columns = new_figure(11.5, 6.2), len(MEASURES) + len(studies)
     figure.set_layout_engine(None)
@@ -191,7 +192,7 @@ def draw_picture(studies: Mapping[str, Record], path: Path) -> None:
         figure.savefig(partial, dpi=120, metadata={"Software": MARK})
 
 
-def _draw_effects(axes: Axes, studies: Mapping[str, Record], name: str, measure: str) -> None:
+def _draw_effects(axes: Axes, studies: Mapping[str, StudyResults], name: str, measure: Measure) -> None:
     """A change past the axis is drawn at its end, as an arrowhead."""
     left, right = -100, 100
     axes.axvline(0, c=COLORS["ink"], lw=0.8)

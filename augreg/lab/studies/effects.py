@@ -7,13 +7,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtri, stdtrit
 
+from augreg.lab.studies.results import Effect, Measure
+
 LEVEL = 0.95
-MEASURES = {"test_error": "error", "test_loss": "loss", "noisy_error": "error under noise"}
+MEASURES: dict[Measure, str] = {
+    "test_error": "error",
+    "test_loss": "loss",
+    "noisy_error": "error under noise",
+}
 BETTER, WORSE, UNCLEAR = "better", "worse", "no clear effect"
 ONE_SEED = "too few seeds to say"
 
@@ -50,7 +56,7 @@ def margin(changes: np.ndarray, tail: float, by_seed: SeedVariance | None = None
 
 def paired_effect(
     table: np.ndarray, baseline: np.ndarray, comparisons: int = 1, by_seed: SeedVariance | None = None
-) -> dict[str, Any]:
+) -> Effect:
     """The mean change, a verdict, and an interval that holds together with those of the other `comparisons`."""
     changes = table.astype(np.float64) - baseline
     change = float(changes.mean())
@@ -63,7 +69,7 @@ def paired_effect(
 
 def compare(
     tables: Mapping[str, np.ndarray], baseline: str, comparable: Collection[str], comparisons: int
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, Effect]:
     """The effect of each arm against `baseline`."""
     pooled = seed_variances(tables, baseline, comparable)
     return {

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from statistics import fmean
 
 from augreg.lab.studies.effects import BETTER, MEASURES, ONE_SEED, UNCLEAR, WORSE
-from augreg.lab.training.experiment import Record
+from augreg.lab.studies.results import ArmResults, Effect, Measure, StudyResults
 from augreg.lab.training.run_config import RunConfig
 
 _FEW_TEST_IMAGES = 200
@@ -24,12 +24,12 @@ def overfits(train_error: float, held_out_error: float) -> bool:
     return train_error <= _OVERFIT * held_out_error
 
 
-def effect_on(arm: Record, measure: str) -> Record | None:
+def effect_on(arm: ArmResults, measure: Measure) -> Effect | None:
     """Results of the first release have an effect on the error alone."""
     return arm["effect"] if measure == "test_error" else (arm.get("effects") or {}).get(measure)
 
 
-def verdict(results: Record, name: str) -> str:
+def verdict(results: StudyResults, name: str) -> str:
     arm = results["arms"][name]
     if any(arm["diverged"]):
         return f"diverged in {sum(arm['diverged'])} of {len(arm['diverged'])} runs"
@@ -38,12 +38,12 @@ def verdict(results: Record, name: str) -> str:
     return arm["effect"]["verdict"] if arm["effect"] else "the baseline diverged"
 
 
-def conclusion(results: Record) -> list[str]:
+def conclusion(results: StudyResults) -> list[str]:
     parts = (_networks, _verdicts, _choices, _harmed_classes, confusions)
     return [_headline(results), *(sentence for part in parts for sentence in part(results))]
 
 
-def _networks(results: Record) -> Iterator[str]:
+def _networks(results: StudyResults) -> Iterator[str]:
     arms: dict[str, list[str]] = {}
     for name, arm in results["arms"].items():
         arms.setdefault(arm["network"], []).append(name)
@@ -56,7 +56,7 @@ def _networks(results: Record) -> Iterator[str]:
         )
 
 
-def _verdicts(results: Record) -> Iterator[str]:
+def _verdicts(results: StudyResults) -> Iterator[str]:
     """Arms with the same verdicts share a sentence. Gains come first, then harms."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for name, arm in results["arms"].items():
@@ -80,13 +80,11 @@ def _verdicts(results: Record) -> Iterator[str]:
             yield f"No clear effect on any measure: {_listed(names)}."
 
 
-def _choices(results: Record) -> Iterator[str]:
+def _choices(results: StudyResults) -> Iterator[str]:
     arms, winner = results["arms"], results["winner"]
     if combined := results["default_arms"] and results["images"]["val"] and arms.get("all"):
-        if combined["setting"]:
-            yield f"'all' combines what helped on the validation data: {_listed(combined['setting'])}."
-        else:
-            yield "Nothing helped on the validation data, so 'all' is the same as the baseline."
+        parts = _listed(combined["setting"]) if combined["setting"] else None
+        yield f"'all' combines {parts}." if parts else "'all' had nothing to combine, so it is the baseline."
     for one in arms[winner]["strengths"] if winner else ():
         if one["chosen"]:
             yield f"For {winner!r}, the validation data picked {one['setting']}."
@@ -98,7 +96,7 @@ def _choices(results: Record) -> Iterator[str]:
             )
 
 
-def _headline(results: Record) -> str:
+def _headline(results: StudyResults) -> str:
     arms, baseline, winner = results["arms"], results["baseline"], results["winner"]
     if winner is None:
         return "Every arm diverged, so there is nothing to compare. Lower learning_rate, or set max_norm."
@@ -122,15 +120,16 @@ def _headline(results: Record) -> str:
         )
     pairs = list(zip(arms[winner]["test_error"], arms[baseline]["test_error"], strict=True))
     wins = sum(own < other for own, other in pairs)
-    ending = {
-        UNCLEAR: f"It won {wins} of {len(pairs)} seeds, but the interval includes zero: no clear effect.",
-        WORSE: "On the test set it is clearly worse.",
-        ONE_SEED: "One seed can't tell an effect from luck: run 3 or more.",
+    errors = f"a test error of {error:.2%}, against {before:.2%} for {baseline!r}"
+    return {
+        UNCLEAR: f"There is no clear effect on the error. {winner!r} is the best guess, with {errors}. It won {wins} "
+        f"of {len(pairs)} seeds, but the difference could be chance.",
+        WORSE: f"Keep {baseline!r}. The validation data picked {winner!r}, but it is clearly worse, with {errors}.",
+        ONE_SEED: f"{winner!r} is the best guess, with {errors}. One seed can't tell an effect from luck: run 3 or more.",
     }[effect["verdict"]]
-    return f"{best}, with a test error of {error:.2%} against {before:.2%} for {baseline!r}. {ending}"
 
 
-def _harmed_classes(results: Record) -> Iterator[str]:
+def _harmed_classes(results: StudyResults) -> Iterator[str]:
     for name, arm in results["arms"].items():
         harmed = {
             label: row
@@ -144,7 +143,7 @@ def _harmed_classes(results: Record) -> Iterator[str]:
             yield f"{name!r} hurts the class {label!r}: its error rose from {before:.1%} to {after:.1%}."
 
 
-def confusions(results: Record) -> Iterator[str]:
+def confusions(results: StudyResults) -> Iterator[str]:
     arms, baseline = results["arms"], results["baseline"]
     for index, pair in enumerate(arms[baseline]["confusions"]):
         rates = {name: mean(arm["confusions"][index]["rate"]) for name, arm in arms.items()}
@@ -156,7 +155,7 @@ def confusions(results: Record) -> Iterator[str]:
             yield "Images of {!r} and {!r} taken for each other: {}.".format(*pair["classes"], parts)
 
 
-def warnings(results: Record, configs: Mapping[str, RunConfig]) -> list[str]:
+def warnings(results: StudyResults, configs: Mapping[str, RunConfig]) -> list[str]:
     found = [
         f"{name!r} {verdict(results, name)}, so it has no mean and is compared with nothing."
         for name, arm in results["arms"].items()
@@ -191,7 +190,7 @@ def _unfair_pairs(configs: Mapping[str, RunConfig]) -> Iterator[str]:
             )
 
 
-def calibration(results: Record) -> list[str]:
+def calibration(results: StudyResults) -> list[str]:
     """What label smoothing did to confidence."""
     arms, baseline = results["arms"], results["baseline"]
     before = mean(arms[baseline]["ece"])
@@ -209,7 +208,7 @@ def calibration(results: Record) -> list[str]:
     return sentences
 
 
-def _has_step(arm: Record, name: str) -> bool:
+def _has_step(arm: ArmResults, name: str) -> bool:
     return any(name in step for step in arm["config"]["steps"])
 
 

@@ -6,7 +6,7 @@ import io
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,8 +21,9 @@ from augreg.lab.studies.subsamples import Subsample
 from augreg.lab.training import experiment, features
 from augreg.lab.training.checkpoint import to_bytes, weights_on_cpu
 from augreg.lab.training.choice import Factory
-from augreg.lab.training.experiment import Experiment, Record
-from augreg.lab.training.features import FeatureFeed, FeatureSet, Request, Views
+from augreg.lab.training.experiment import Experiment
+from augreg.lab.training.features import FeatureFeed, FeatureRequest, FeatureSet, Views
+from augreg.lab.training.records import RunRecord
 from augreg.lab.training.run_config import RunConfig
 
 
@@ -51,7 +52,7 @@ class Task(ABC):
     deadline: float | None = None
 
     @abstractmethod
-    def perform(self, bench: Bench) -> Record: ...
+    def perform(self, bench: Bench) -> Mapping[str, object]: ...
 
 
 class _DeadlinePassed(Exception):
@@ -60,7 +61,7 @@ class _DeadlinePassed(Exception):
 
 @dataclass(frozen=True)
 class Extraction:
-    requests: list[Request]
+    requests: list[FeatureRequest]
     part: int
     indexes: np.ndarray
 
@@ -77,7 +78,9 @@ class Bench:
     threads: int = 1  # sums round differently on more, and a study's results must not depend on --jobs
     _warm: bool = False
 
-    def __call__(self, job: Job | Task | Extraction) -> tuple[Record, bytes | None] | list[Views] | None:
+    def __call__(
+        self, job: Job | Task | Extraction
+    ) -> tuple[Mapping[str, object], bytes | None] | list[Views] | None:
         """None if the job's deadline came first."""
         threads = torch.get_num_threads()
         torch.set_num_threads(self.threads)
@@ -101,8 +104,8 @@ class Bench:
             job.requests, split, job.indexes, first_id, self.folds.whole.classes, self.device
         )
 
-    def _run(self, job: Job) -> tuple[Record, bytes | None]:
-        trial, record = self.experiment(job), {}
+    def _run(self, job: Job) -> tuple[RunRecord, bytes | None]:
+        trial, record = self.experiment(job), RunRecord()
         if job.weights is None:
             self.warm_up(trial)
             run = trial.fit(job.seed, self.device)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from augreg.lab.report import COLORS, figure_uri, new_figure, plot_style
 from augreg.lab.studies.effects import BETTER, WORSE
 from augreg.lab.studies.findings import effect_on, mean, verdict
-from augreg.lab.training.experiment import Record
+from augreg.lab.studies.results import ArmResults, Measure, Strength, StudyResults
 
 VERDICT_COLORS = {BETTER: COLORS["good"], WORSE: COLORS["bad"]}
 GRAY = "#aab1bd"
@@ -20,7 +20,7 @@ _CURVES = {"error, %": ("train_error", "val_error", 100), "loss": ("clean_loss",
 
 
 @plot_style()
-def effects_plot(results: Record, measure: str) -> str | None:
+def effects_plot(results: StudyResults, measure: Measure) -> str | None:
     arms, baseline = results["arms"], results["arms"][results["baseline"]]
     if not any(arm["effect"] for arm in arms.values()):
         return None
@@ -46,7 +46,7 @@ def effects_plot(results: Record, measure: str) -> str | None:
     return figure_uri(figure)
 
 
-def mean_curve(arm: Record, key: str) -> tuple[list[int], list[float]]:
+def mean_curve(arm: ArmResults, key: str) -> tuple[list[int], list[float]]:
     """The steps of the checks, and the mean at each over the seeds that got that far."""
     values: dict[int, list[float]] = {}
     for check in (check for curve in arm["curves"] for check in curve):
@@ -55,7 +55,7 @@ def mean_curve(arm: Record, key: str) -> tuple[list[int], list[float]]:
     return sorted(values), [fmean(values[step]) for step in sorted(values)]
 
 
-def draw_gap(axes: Axes, arm: Record, title: str, color: str) -> None:
+def draw_gap(axes: Axes, arm: ArmResults, title: str, color: str) -> None:
     """The training curve dashed, the validation curve solid, and the overfitting between them shaded."""
     train_key, val_key, factor = _CURVES[title]
     (steps, train), (val_steps, val) = mean_curve(arm, train_key), mean_curve(arm, val_key)
@@ -66,7 +66,7 @@ def draw_gap(axes: Axes, arm: Record, title: str, color: str) -> None:
         axes.fill_between(steps, low, high, color=color, alpha=0.16, lw=0)
 
 
-def curve_top(arms: list[Record], title: str) -> float:
+def curve_top(arms: list[ArmResults], title: str) -> float:
     """A limit that leaves out the first checks, which would squeeze the rest against the axis."""
     *keys, factor = _CURVES[title]
     curves = [mean_curve(arm, str(key))[1] for arm in arms if not any(arm["diverged"]) for key in keys]
@@ -76,7 +76,7 @@ def curve_top(arms: list[Record], title: str) -> float:
 
 
 @plot_style()
-def curve_plots(results: Record) -> dict[str, str]:
+def curve_plots(results: StudyResults) -> dict[str, str]:
     """For each arm, its curves over the baseline's in gray. All share their scales."""
     arms, plots = results["arms"], {}
     tops = {title: curve_top(list(arms.values()), title) for title in _CURVES}
@@ -98,7 +98,7 @@ def curve_plots(results: Record) -> dict[str, str]:
 
 
 @plot_style()
-def strength_plot(strengths: list[Record]) -> str:
+def strength_plot(strengths: list[Strength]) -> str:
     figure = new_figure(5, 0.8 + 0.28 * len(strengths))
     axes = figure.subplots()
     means = [mean(one["val_error"]) for one in strengths]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -12,8 +13,10 @@ from augreg.lab.studies.findings import overfits
 from augreg.lab.studies.runs import Runs
 from augreg.lab.studies.selection import BY_SCALED_LOSS, Outcome, pick
 from augreg.lab.studies.setup import Setup
+from augreg.lab.studies.timing import Speed, Timing
 from augreg.lab.training.defaults import baseline
-from augreg.lab.training.experiment import Record
+from augreg.lab.training.features import FeatureRequest
+from augreg.lab.training.records import RunRecord
 from augreg.lab.training.run_config import RunConfig
 
 _MOST_DOUBLINGS = 2
@@ -71,6 +74,33 @@ class Procedure:
             }
         return outcomes | self.run(later, "Combining")
 
+    def estimated_seconds(self) -> float:
+        """For one worker, from the speed of a few steps or of a few images' features."""
+        setup, bench = self.setup, self.setup.bench
+        configs, seeds = setup.design.configs, len(setup.seeds)
+        trainings = len(configs) * seeds
+        if setup.design.open_ended:
+            plain = baseline(configs[0])
+            known = default_arms.regularizers(plain, setup.look, setup.photos)
+            arms = [
+                [one.config for one in arm.candidates(plain)]
+                for name, arm in known.items()
+                if setup.wants(name)
+            ]
+            configs = list(dict.fromkeys([plain, *configs, *itertools.chain(*arms)]))
+            trainings = len(configs) + len(setup.rates) + (len(arms) + 2) * (seeds - 1)
+        ((_, (timed, _)),) = self.runs.perform({"timing": Timing(configs[0], 1)})
+        speed, images = Speed(**timed), setup.folds.whole.counts()
+        held_out = 6 * images["val"] + 2 * images["test"] + 2 * images["train"]
+        each = configs[0].training.length * speed.step + held_out * speed.scoring
+        plain_sets = len({FeatureRequest.plain(run) for run in configs})
+        augmented_sets = len({bench.feed(run).request for run in configs} - {None})
+        trained_on = images["train"] + images["val"] * (len(setup.folds) > 1)
+        features = (
+            plain_sets * (sum(images.values()) + images["test"]) + augmented_sets * bench.views * trained_on
+        )
+        return trainings * len(setup.folds) * each + features * speed.features
+
     def settled(self, plain: RunConfig) -> RunConfig:
         """The baseline, with the learning rate and the length that the first seed's validation data picks."""
         seeds, rates = self.setup.seeds, self.setup.rates
@@ -117,7 +147,7 @@ class Procedure:
             tested=[(arm.candidates[0].config, seeds) for name, arm in arms.items() if name not in several],
         )
 
-        def trials(name: str) -> list[list[Record]]:
+        def trials(name: str) -> list[list[RunRecord]]:
             return [self.runs.of(one.config, trial_seeds[name]) for one in arms[name].candidates]
 
         def picks() -> dict[str, int]:

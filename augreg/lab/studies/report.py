@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +13,8 @@ from augreg.io import config
 from augreg.lab.report import image_uri, write_page
 from augreg.lab.studies import findings, plots, table
 from augreg.lab.studies.effects import MEASURES
-from augreg.lab.training.experiment import Record
+from augreg.lab.studies.results import StudyResults
+from augreg.lab.training.records import Config
 from augreg.lab.training.run_config import RunConfig
 from augreg.lab.training.splits import Splits
 from augreg.pipeline import Pipeline
@@ -25,9 +27,9 @@ _THUMBNAIL = 144
 
 def write_report(
     path: Path,
-    results: Record,
+    results: StudyResults,
     configs: Mapping[str, RunConfig],
-    saved: Mapping[str, Record],
+    saved: Mapping[str, Config],
     splits: Splits,
     data: str,
 ) -> None:
@@ -52,13 +54,13 @@ def write_report(
         class_rows=_class_rows(results),
         calibration=findings.calibration(results),
         pairs=pairs,
-        samples=_samples(configs, splits, pairs),
+        samples=samples_seen(configs, splits, pairs),
         configs={name: config.dumps(mapping) for name, mapping in saved.items()},
         winner=results["winner"],
     )
 
 
-def _class_rows(results: Record) -> list[tuple[str, int]]:
+def _class_rows(results: StudyResults) -> list[tuple[str, int]]:
     """The tested classes with their sizes; of very many, those that some arm hurt most."""
     rows = [row for row in zip(results["classes"], results["test_images_per_class"], strict=True) if row[1]]
     if len(rows) > _MOST_CLASS_ROWS:
@@ -67,7 +69,14 @@ def _class_rows(results: Record) -> list[tuple[str, int]]:
     return rows[:_MOST_CLASS_ROWS]
 
 
-def _samples(configs: Mapping[str, RunConfig], splits: Splits, pairs: list[list[str]]) -> list[Record]:
+class Samples(NamedTuple):
+    """The arms that share a pipeline, and its pictures with their labels."""
+
+    arms: list[str]
+    pictures: list[tuple[str, str]]
+
+
+def samples_seen(configs: Mapping[str, RunConfig], splits: Splits, pairs: list[list[str]]) -> list[Samples]:
     """The same training images under each different pipeline, with the labels that it trains on."""
     labels = splits.train.labels
     featured = [splits.classes.index(name) for pair in pairs[:1] for name in pair]
@@ -79,7 +88,7 @@ def _samples(configs: Mapping[str, RunConfig], splits: Splits, pairs: list[list[
     ]
     ids = np.array(list(dict.fromkeys([*wanted, *range(min(len(labels), _SAMPLES))]))[:_SAMPLES])
     originals = [splits.train[index][0] for index in ids]
-    groups: dict[str, Record] = {}
+    groups: dict[str, Samples] = {}
     for name, run in configs.items():
         pipeline = run.make_pipeline(splits.classes, 0)
         images, targets = pipeline(originals, labels[ids], ids=ids, epoch=0)
@@ -88,7 +97,7 @@ def _samples(configs: Mapping[str, RunConfig], splits: Splits, pairs: list[list[
             (image_uri(image), splits.classes[label])
             for image, label in zip(_displayable(images.float(), pipeline), taught.tolist(), strict=True)
         ]
-        groups.setdefault(repr(pictures), {"arms": [], "pictures": pictures})["arms"].append(name)
+        groups.setdefault(repr(pictures), Samples([], pictures)).arms.append(name)
     return list(groups.values())
 
 

@@ -2,38 +2,28 @@
 
 from __future__ import annotations
 
-import pickle
-import tempfile
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+import math
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
-from augreg.core import checks
 from augreg.io import config as yaml_config
 from augreg.io.files import PathLike, prepare_folder
 from augreg.lab import devices, outputs
-from augreg.lab.studies import ranks
-from augreg.lab.studies.design import given_design
-from augreg.lab.studies.jobs import Bench
+from augreg.lab.studies.launching import Launch, Workers, introduce, launch
 from augreg.lab.studies.procedure import Procedure
 from augreg.lab.studies.report import write_report
+from augreg.lab.studies.results import StudyResults
 from augreg.lab.studies.runs import Runs
-from augreg.lab.studies.setup import Setup, set_up
+from augreg.lab.studies.setup import Setup
 from augreg.lab.studies.store import Store
 from augreg.lab.studies.summary import summarize
-from augreg.lab.studies.workers import Mapper, side_by_side
-from augreg.lab.training.choice import ModelChoice
-from augreg.lab.training.experiment import Record
-from augreg.lab.training.inputs import Opened, Source, open_splits
+from augreg.lab.training.inputs import Opened, Source
 from augreg.lab.training.settings import Training
 from augreg.pipeline import Pipeline
 
-_MOST_JOBS = 8  # by default; each holds its own torch and its own copy of the data
 _SCREENED_RUNS = 20  # at most so many runs of a default study keep their weights, in each fold
 
 
@@ -57,92 +47,69 @@ def study(
     overwrite: bool = False,
     progress: bool = True,
     format: str | None = None,
-) -> Record:
-    """Find out which regularizers help `model` on `data`, and return the contents of results.json.
+) -> StudyResults:
+    """Find out which regularizers help a model on your data, and return the contents of results.json.
 
-    `data` is what the command takes, a data set of (image, label), or a dict of them under "train", "val" and
-    "test". With `out`, that folder gets report.html, results.json and best.yaml, and the same call resumes.
-    `format` is that of `ar.open_dataset`.
+    Args:
+        data: A path that `ar.open_dataset` takes, a data set of (image, class index), or a dict of those under
+            "train", "val" and "test". None is the bundled digits.
+        out: A folder for report.html, results.json and best.yaml. With one, the same call resumes.
+        model: "cnn", "mlp", "timm:NAME", or a function that makes a new model, from nothing or from the number of
+            classes.
+        pipeline: A `Pipeline`, or the path of a config or study file. It is what all `arms` share. The default arms
+            share only its preprocessing, and it runs beside them as the arm `config`.
+        arms: By name: what a study file would say, a list of steps to add, or a whole `Pipeline`. A list of names
+            runs only those default arms.
+        seeds: Runs of each arm. None takes the file's number.
+        training: A `Training`, or a dict of its arguments.
+        finetune: "head" or "all": what to train of a pretrained model. By default, the head on a CPU.
+        seed: The first seed. By default, the file's or 0.
+        steps: Training steps. The default arms choose their own.
+        train_size: Images to train on. Validation images come from the rest.
+        folds: Of cross-validation. By default 5 for 100 to 999 images, and otherwise 1.
+        device: Where to train, such as "cuda".
+        jobs: Runs side by side, or None for one on each core. Results don't depend on it. Several need a model
+            function that can be pickled, and a `__main__` guard.
+        skip_broken: Whether to leave out files that can't be read.
+        overwrite: Whether to replace another study in `out`.
+        progress: Whether to print progress.
+        format: As in `ar.open_dataset`.
 
-    `model` is "cnn", "mlp", "timm:NAME", or a function that makes a new model, from nothing or from the number
-    of classes. `pipeline` is a Pipeline or the path of a config or study file: all arms share its preprocessing.
-
-    `arms` maps names to what a study file would say, to a list of steps to add, or to a whole Pipeline. A list
-    of names runs only those default arms. `seeds=None` takes the file's number, and `jobs=None` every core.
+    Example:
+        >>> arms = {"none": {}, "shift": [ar.Shift(2)]}
+        >>> results = ar.lab.study("samples/letters", arms=arms, seeds=1, steps=2, folds=1, progress=False)
+        >>> list(results["arms"])
+        ['none', 'shift']
     """
-    if isinstance(model, nn.Module) or not (model is None or isinstance(model, str) or callable(model)):
-        raise TypeError(
-            "model must be a name or make a new model, so that a seed decides it. Pass lambda: MyNet(), "
-            f"not a {type(model).__name__}"
-        )
-    whole = {"seeds": (seeds, 1, 1000), "seed": (seed, 0, 2**32 - 1), "steps": (steps, 1, 10**9)}
-    whole |= {"train_size": (train_size, 1, 10**9), "folds": (folds, 1, 100), "jobs": (jobs, 1, 256)}
-    seeds, seed, steps, train_size, folds, jobs = (
-        None if value is None else checks.integer(name, value, low, high)
-        for name, (value, low, high) in whole.items()
-    )
-    factory = model if callable(model) else None
-    with ExitStack() as stack:
-        place = stack.enter_context(devices.process_group(device, separate_runs=True))
-        leads = devices.rank() == 0
-        results = stack.enter_context(ranks.leading()) if leads else {}
-        chosen = ModelChoice(model if isinstance(model, str) else None, finetune, place, own=bool(factory))
-        design = given_design(pipeline, arms, training, chosen)
-        shared = design.configs[0].pipeline
-        first = (shared.seed or 0) if seed is None else seed
-        seed_list = list(range(first, first + (seeds or design.options.seeds)))
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out).expanduser()
-        if leads:
-            stack.enter_context(outputs.claimed(folder))
-            if not overwrite:
-                Store(folder).refuse_foreign_results()
-        opened = open_splits(data, train_size, skip_broken, shared.classes, format)  # type: ignore[arg-type]
-        only = None if arms is None or isinstance(arms, Mapping) else list(arms)
-        folds = folds or design.options.folds or (1 if train_size else None)
-        setup = set_up(
-            design, opened, chosen, seed_list, steps=steps, folds=folds, factory=factory, only=only
-        )
-        if not leads:
-            return ranks.serve(setup.bench)
-        with workers(setup.bench, jobs) as perform:
-            results |= conduct(setup, opened, folder, perform, overwrite, progress, report=out is not None)
-        return results
-
-
-@contextmanager
-def workers(bench: Bench, jobs: int | None) -> Iterator[Mapper]:
-    if devices.world_size() > 1:
-        yield ranks.shared(bench)
-        return
-    count = jobs or (min(torch.get_num_threads(), _MOST_JOBS) if bench.device.type == "cpu" else 1)
-    try:
-        pickle.dumps(bench.factory if count > 1 else None)
-    except (pickle.PicklingError, AttributeError, TypeError) as error:
-        raise ValueError(
-            "with several jobs, the model factory goes to other processes, and this one can't be pickled. "
-            "Define it at the top level of a module, or pass jobs=1"
-        ) from error
-    with side_by_side(bench, count) as perform:
-        yield perform
+    given = Launch(**locals())
+    return launch(given, lambda *started: conduct(*started, overwrite, progress, report=out is not None))
 
 
 def conduct(
     setup: Setup,
     opened: Opened,
     out: Path,
-    perform: Mapper,
+    workers: Workers,
     overwrite: bool,
     progress: bool,
     report: bool = True,
-) -> Record:
+) -> StudyResults:
     """Run a study that is set up, into a folder that is claimed."""
     design, store = setup.design, Store(out)
     kept = len(setup.seeds) * sum(len(arm) for arm in design.arms.values() if len(arm) > 1)
     prepare_folder(out, (kept + _SCREENED_RUNS * design.open_ended) * len(setup.folds) * setup.weight_bytes)
     finished = store.open(_identity(setup), setup.folds.whole, setup.seeds, overwrite)
+    procedure = Procedure(setup, Runs(setup.bench, store, workers.perform, progress))
     if progress:
-        _introduce(setup, opened, finished)
-    procedure = Procedure(setup, Runs(setup.bench, store, perform, progress))
+        introduce(
+            setup,
+            opened,
+            "Studying " + " and ".join(dict.fromkeys(map(setup.network, design.configs))),
+            finished,
+        )
+        if not finished and any(run.model.pretrained for run in design.configs):
+            minutes = math.ceil(procedure.estimated_seconds() / workers.number / 60)
+            print(f"The whole study should take about {minutes:,} minute{'s' * (minutes > 1)}.", flush=True)
     outcomes = procedure.conduct()
     results = summarize(setup, outcomes, procedure.notes)
     configs = {name: outcome.config for name, outcome in outcomes.items()}
@@ -156,22 +123,7 @@ def conduct(
     outputs.write_json(out / "results.json", results)
     if report:
         write_report(out / "report.html", results, configs, texts, setup.folds.splits(0), opened.name)
-    return outputs.versioned(results)
-
-
-def _introduce(setup: Setup, opened: Opened, finished: int) -> None:
-    if setup.cautions:
-        print(*setup.cautions, sep="\n", flush=True)
-    for sentence in (
-        setup.folds.warnings() if setup.folds.tests_on_validation_images or not opened.warned else ()
-    ):
-        warnings.warn(sentence, stacklevel=2)
-    networks = " and ".join(dict.fromkeys(map(setup.network, setup.design.configs)))
-    each = " in each fold" * (len(setup.folds) > 1)
-    lines = [opened.description, *setup.folds.whole.notes]
-    lines.append(f"Studying {networks}: {setup.folds.splits(0).describe()}{each}.")
-    lines += [f"Resuming: {finished:,} runs are already finished."] * bool(finished)
-    print(*filter(None, lines), sep="\n", flush=True)
+    return results
 
 
 def _identity(setup: Setup) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from augreg.lab.studies.jobs import Bench, Extraction, Job, Task
 from augreg.lab.studies.store import Store, features_name, run_name
 from augreg.lab.studies.workers import Mapper
 from augreg.lab.training import features
-from augreg.lab.training.experiment import PER_IMAGE, Record
-from augreg.lab.training.features import Request, Views
+from augreg.lab.training.features import FeatureRequest, Views
 from augreg.lab.training.metrics import calibration_error
+from augreg.lab.training.records import PER_IMAGE, RunRecord
 from augreg.lab.training.run_config import RunConfig
 
+Stored = dict[str, Any]  # a RunRecord, or the result of a task
 Wanted = Iterable[tuple[RunConfig, Sequence[int]]]  # configs, each with its seeds
 
 
@@ -27,7 +29,7 @@ class Runs:
     store: Store
     perform: Mapper
     progress: bool
-    _records: dict[str, Record] = field(default_factory=dict)
+    _records: dict[str, Stored] = field(default_factory=dict)
     _features: dict[str, Views] = field(default_factory=dict)
 
     def complete(self, title: str, *, tried: Wanted = (), tested: Wanted = ()) -> None:
@@ -50,32 +52,42 @@ class Runs:
             if job.final and not record["diverged"] and "test_error" not in record:
                 todo[name] = replace(job, weights=self.store.weights(name))
         # Jobs that only test are short, so they go last and fill the gaps.
-        todo = self.with_features(dict(sorted(todo.items(), key=lambda item: item[1].weights is not None)))
+        todo = dict(sorted(todo.items(), key=lambda item: item[1].weights is not None))
+        ready = self._with_features(todo, f"{title}: features")
         with progress_bar(title, len(todo), "run", self.progress and bool(todo), smoothing=0) as bar:
-            for _ in self.finish(todo):
+            for _ in self._finish(ready):
                 bar.update()
 
-    def finish(self, jobs: Mapping[str, Job | Task]) -> Iterator[tuple[str, Record | None]]:
-        """Do the jobs, and store and yield each record. One that missed its deadline has none."""
+    def once(self, jobs: Mapping[str, Job | Task]) -> dict[str, Any]:
+        """Each job's result, from the store if it was done before. One that missed its deadline has None."""
+        self._records |= {name: record for name in jobs if (record := self.store.record(name)) is not None}
+        for _ in self._finish(
+            self._with_features({n: job for n, job in jobs.items() if n not in self._records}, "")
+        ):
+            pass
+        return {name: self._records.get(name) for name in jobs}
+
+    def _finish(self, jobs: Mapping[str, Job | Task]) -> Iterator[str]:
         for name, result in self.perform(jobs):
             if result is not None:
                 record, weights = result
                 self._records[name] = self._records.get(name, {}) | record
                 self.store.save(name, self._records[name], weights)
-            yield name, self._records.get(name)
+            yield name
 
-    def of(self, config: RunConfig, seeds: Sequence[int]) -> list[Record]:
+    def of(self, config: RunConfig, seeds: Sequence[int]) -> list[RunRecord]:
         """For each seed, one record that covers all the folds."""
         folds = range(len(self.bench.folds))
-        return [self._merged([self._records[self._name(config, seed, k)] for k in folds]) for seed in seeds]
+        by_seed = ([self._records[self._name(config, seed, k)] for k in folds] for seed in seeds)
+        return [cast(RunRecord, self._merged(records)) for records in by_seed]
 
     def _name(self, config: RunConfig, seed: int, fold: int) -> str:
         return run_name(config, seed) + (f"-fold{fold}" if len(self.bench.folds) > 1 else "")
 
-    def _merged(self, records: list[Record]) -> Record:
+    def _merged(self, records: list[Stored]) -> Stored:
         first, folds = records[0], self.bench.folds
         curves = zip(*(record["curve"] for record in records), strict=False)  # a fold may stop early
-        merged: Record = {"curve": [_averaged(checks) for checks in curves]}
+        merged: Stored = {"curve": [_averaged(checks) for checks in curves]}
         if any(record["diverged"] for record in records):
             return merged | {"diverged": True, "val_error": None}
         keys = [key for key in first if key not in merged and all(key in record for record in records)]
@@ -98,10 +110,15 @@ class Runs:
             merged["ece"] = calibration_error(merged["confidences"], correct)
         return merged
 
-    def with_features(self, jobs: dict[str, Job]) -> dict[str, Job]:
+    def _with_features(self, jobs: Mapping[str, Job | Task], title: str) -> dict[str, Job | Task]:
         """Hand each job that trains only a head its features, computing those that no earlier job needed."""
-        needs = {name: self._needs(job) for name, job in jobs.items() if job.config.model.finetune == "head"}
-        missing: dict[int, dict[str, Request]] = {}
+        heads = {
+            name: job
+            for name, job in jobs.items()
+            if isinstance(job, Job) and job.config.model.finetune == "head"
+        }
+        needs = {name: self._needs(job) for name, job in heads.items()}
+        missing: dict[int, dict[str, FeatureRequest]] = {}
         for part, requests in (
             one for splits in needs.values() for parts in splits.values() for one in parts
         ):
@@ -111,15 +128,15 @@ class Runs:
                     self._features[name] = stored
                 if name not in self._features:
                     missing.setdefault(part, {})[name] = request
-        self._extract(missing)
-        return jobs | {
+        self._extract(missing, title)
+        return dict(jobs) | {
             name: replace(
-                jobs[name], features={split: list(map(self._held, parts)) for split, parts in splits.items()}
+                heads[name], features={split: list(map(self._held, parts)) for split, parts in splits.items()}
             )
             for name, splits in needs.items()
         }
 
-    def _needs(self, job: Job) -> dict[str, list[tuple[int, dict[str, Request]]]]:
+    def _needs(self, job: Job) -> dict[str, list[tuple[int, dict[str, FeatureRequest]]]]:
         feed, noise = self.bench.feed(job.config), self.bench.test_noise
         return {
             split: [(part, features.needed(job.config, feed, split, noise)) for part in parts]
@@ -127,11 +144,11 @@ class Runs:
             if job.final or split != "test"
         }
 
-    def _held(self, need: tuple[int, dict[str, Request]]) -> dict[str, Views]:
+    def _held(self, need: tuple[int, dict[str, FeatureRequest]]) -> dict[str, Views]:
         part, requests = need
         return {kind: self._features[features_name(request, part)] for kind, request in requests.items()}
 
-    def _extract(self, missing: dict[int, dict[str, Request]]) -> None:
+    def _extract(self, missing: dict[int, dict[str, FeatureRequest]], title: str) -> None:
         chunks = {part: features.chunks(len(self.bench.folds.parts[part])) for part in missing}
         jobs = {
             (part, at): Extraction(list(requests.values()), part, indexes)
@@ -140,9 +157,7 @@ class Runs:
         }
         done: dict[int, dict[int, list[Views]]] = {part: {} for part in missing}
         images = sum(len(job.indexes) for job in jobs.values())
-        with progress_bar(
-            "Computing features", images, "image", self.progress and bool(jobs), smoothing=0
-        ) as bar:
+        with progress_bar(title, images, "image", self.progress and bool(jobs), smoothing=0) as bar:
             for (part, at), views in self.perform(jobs):
                 done[part][at] = views
                 bar.update(len(chunks[part][at]))
@@ -154,7 +169,7 @@ class Runs:
                     self.store.save_features(name, whole)
 
 
-def _averaged(records: Sequence[Record]) -> Record:
+def _averaged(records: Sequence[Stored]) -> Stored:
     """Values on which all agree stay as they are, so that a step number stays whole."""
     columns = {key: [record[key] for record in records] for key in records[0]}
     return {

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 from augreg.lab.studies.design import Candidate
 from augreg.lab.studies.effects import margin, seed_variances
 from augreg.lab.studies.folds import Folds
-from augreg.lab.training.experiment import Record
+from augreg.lab.training.records import RunRecord
 from augreg.lab.training.run_config import RunConfig
 from augreg.steps import Flip
 from augreg.steps.base import Step
@@ -32,9 +32,9 @@ class Outcome:
     """An arm's `candidates`, the runs on which each was `tried`, and each seed's run of the `chosen` one."""
 
     candidates: list[Candidate]
-    tried: list[list[Record]]
+    tried: list[list[RunRecord]]
     chosen: int
-    runs: list[Record]
+    runs: list[RunRecord]
 
     @property
     def config(self) -> RunConfig:
@@ -54,18 +54,18 @@ class Evidence:
     harmed_pair: tuple[int, int] | None = None
 
 
-def pick(strengths: Sequence[Sequence[Record]], keys: tuple[str, ...] = BY_ERROR) -> int:
+def pick(strengths: Sequence[Sequence[RunRecord]], keys: tuple[str, ...] = BY_ERROR) -> int:
     """The index of the runs with the fewest divergences, then the lowest mean of each key in turn."""
 
     def rank(index: int) -> tuple[float, ...]:
         sound = [run for run in strengths[index] if not run["diverged"] and run["val_error"] is not None]
-        means = [round(fmean(run[key] for run in sound), 12) if sound else math.inf for key in keys]
+        means = [round(fmean(run[key] for run in sound), 12) if sound else math.inf for key in keys]  # type: ignore[literal-required]
         return sum(run["diverged"] for run in strengths[index]), *means
 
     return min(range(len(strengths)), key=rank)
 
 
-def screen(strengths: Sequence[Sequence[Record]]) -> int:
+def screen(strengths: Sequence[Sequence[RunRecord]]) -> int:
     """A default arm's pick. Of three strengths, the middle one stays unless another is a standard error better.
 
     It is the likeliest beforehand, and between two that nearly tie, one seed's runs decide by chance.

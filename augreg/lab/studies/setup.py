@@ -22,6 +22,7 @@ from augreg.lab.training.choice import Factory, ModelChoice, with_preprocessing_
 from augreg.lab.training.defaults import Appearance
 from augreg.lab.training.inputs import Opened
 from augreg.lab.training.pretrained import HeadOnly
+from augreg.lab.training.records import Config
 from augreg.lab.training.run_config import RunConfig
 from augreg.lab.training.settings import SHORT_RUN
 from augreg.lab.training.sizing import are_large, prepare
@@ -63,7 +64,7 @@ class Setup:
     def network(self, run: RunConfig) -> str:
         return self.own_model or run.model.describe()
 
-    def saved(self, run: RunConfig) -> dict[str, Any]:
+    def saved(self, run: RunConfig) -> Config:
         """A config as the results hold it. A user's factory has no `model:` section."""
         return {key: value for key, value in run.to_config().items() if key != "model" or not self.own_model}
 
@@ -119,7 +120,7 @@ def set_up(
         for run in configs
     ]
     design = design.with_configs(configs)
-    models = _rehearsed(design, splits, new_model)
+    models = _tried_models(design, splits, new_model)
 
     photos = configs[0].model.pretrained or (
         new_model is not None and look.channels == 3 and look.height * look.width >= _PHOTO_AREA
@@ -172,7 +173,7 @@ def _with_rate(run: RunConfig, rate: float) -> RunConfig:
     return run if rate == run.training.peak_rate else run.with_training(learning_rate=rate)
 
 
-def _rehearsed(design: Design, splits: Splits, factory: Factory | None) -> list[nn.Module]:
+def _tried_models(design: Design, splits: Splits, factory: Factory | None) -> list[nn.Module]:
     """One model of each architecture. Of a frozen backbone's, only the head."""
     models: dict[Any, nn.Module] = {}
     for name, arm in design.arms.items():
@@ -183,7 +184,7 @@ def _rehearsed(design: Design, splits: Splits, factory: Factory | None) -> list[
                 )
             for run in (candidate.config for candidate in arm):
                 with devices.alone():
-                    experiment.rehearse(run, splits)
+                    experiment.dry_run(run, splits)
                 if (key := (run.model.unregularized(), repr(run.preprocessing))) not in models:
                     model = experiment.try_model(run, splits, factory)
                     models[key] = model.head if isinstance(model, HeadOnly) else model

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,7 @@ from augreg.data.datasets.image_files import ImageFiles
 from augreg.io import config
 from augreg.io.files import atomic_write
 from augreg.lab import outputs
-from augreg.lab.training.experiment import Record
-from augreg.lab.training.features import Request, Views
+from augreg.lab.training.features import FeatureRequest, Views
 from augreg.lab.training.run_config import RunConfig
 from augreg.lab.training.splits import Splits
 
@@ -29,7 +29,7 @@ def run_name(run: RunConfig, seed: int) -> str:
     return f"run-{_digest(run.to_config())}-{seed}"
 
 
-def features_name(request: Request, part: int) -> str:
+def features_name(request: FeatureRequest, part: int) -> str:
     return f"features-{_digest(request)}-{part}"
 
 
@@ -53,6 +53,7 @@ class Store:
             *(self.out / name for name in RESULTS),
             *self.folder.glob("run-*"),
             *self.folder.glob("features-*"),
+            *self.folder.glob("choice-*"),
         ]
         if overwrite:
             for path in earlier:
@@ -87,7 +88,7 @@ class Store:
                 "It is left as it is. Choose another --out, or pass --overwrite to start afresh"
             )
 
-    def record(self, name: str) -> Record | None:
+    def record(self, name: str) -> dict[str, Any] | None:
         path = self.folder / f"{name}.json"
         return outputs.read_json(path) if path.exists() else None
 
@@ -95,7 +96,7 @@ class Store:
         path = self.folder / f"{name}.pt"
         return path.read_bytes() if path.exists() else None
 
-    def save(self, name: str, record: Record, weights: bytes | None) -> None:
+    def save(self, name: str, record: Mapping[str, object], weights: bytes | None) -> None:
         if weights is not None:
             with atomic_write(self.folder / f"{name}.pt") as partial:
                 partial.write_bytes(weights)

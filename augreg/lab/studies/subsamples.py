@@ -42,7 +42,7 @@ class Subsample:
         self, train_labels: np.ndarray, val_labels: np.ndarray | None, seed: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Indexes to train on, and to validate on from the training split and from the validation split."""
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng(seed % 2**64)
 
         def shuffled(labels: np.ndarray) -> np.ndarray:
             order = random.permutation(len(labels))

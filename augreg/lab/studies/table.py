@@ -8,16 +8,16 @@ from statistics import stdev
 
 from augreg.lab.studies.effects import BETTER, WORSE
 from augreg.lab.studies.findings import effect_on, mean, verdict
-from augreg.lab.training.experiment import Record
+from augreg.lab.studies.results import Effect, Measure, StudyResults
 
 HEADINGS = ("arm", "test error", "change", "95% interval", "verdict", "loss", "under noise", "ECE")
 
 
-def shown(measure: str, value: float | None) -> str:
+def shown(measure: Measure, value: float | None) -> str:
     return "" if value is None else f"{value:.3f}" if measure == "test_loss" else f"{value:.2%}"
 
 
-def change(measure: str, effect: Record | None) -> tuple[str, str]:
+def change(measure: Measure, effect: Effect | None) -> tuple[str, str]:
     """The change and its interval, in points for an error."""
     factor, digits = (1, 3) if measure == "test_loss" else (100, 2)
     middle, low, high = (
@@ -27,7 +27,7 @@ def change(measure: str, effect: Record | None) -> tuple[str, str]:
     return middle, low and f"{low} to {high}"
 
 
-def row(results: Record, name: str) -> list[str]:
+def row(results: StudyResults, name: str) -> list[str]:
     arm = results["arms"][name]
     error, ece = mean(arm["test_error"]), mean(arm["ece"])
     several = error is not None and len(results["seeds"]) > 1
@@ -62,7 +62,7 @@ def wrapped(sentence: str) -> str:
     return textwrap.fill(sentence, 100, subsequent_indent="  ", break_on_hyphens=False)
 
 
-def text_summary(results: Record) -> str:
+def text_summary(results: StudyResults) -> str:
     lines = aligned([HEADINGS, *(row(results, name) for name in results["arms"])], left=(0, 4, 5, 6))
     count = len(results["seeds"])
     seeds = f"Mean ± standard deviation over {count} seeds." if count > 1 else "One seed."
@@ -71,7 +71,7 @@ def text_summary(results: Record) -> str:
     return "\n".join([*_strengths(results), *lines, legend, "", *map(wrapped, sentences)])
 
 
-def _strengths(results: Record) -> list[str]:
+def _strengths(results: StudyResults) -> list[str]:
     lines = []
     for name, arm in results["arms"].items():
         for one in arm["strengths"]:

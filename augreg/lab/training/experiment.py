@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 import torch
@@ -20,22 +20,13 @@ from augreg.lab.training.features import FeatureFeed, FeatureSet
 from augreg.lab.training.feeds import Feed, ImageFeed
 from augreg.lab.training.metrics import calibration_error, logits_of, weight_statistics
 from augreg.lab.training.pretrained import Head, HeadOnly
+from augreg.lab.training.records import CurvePoint, RunRecord
 from augreg.lab.training.run_config import RunConfig
 from augreg.lab.training.sizing import input_shape
 from augreg.lab.training.splits import Splits, sample, stratified_order
 from augreg.lab.training.trainer import Run, Trainer
 
-Record = dict[str, Any]  # plain JSON values
 D = TypeVar("D")
-
-PER_IMAGE = (
-    "val_predictions",
-    "val_scaled_losses",
-    "predictions",
-    "noisy_predictions",
-    "losses",
-    "confidences",
-)
 
 _SAMPLE = 2000  # training images that measure the final training error
 _WATCHED = 256  # and those that measure it at each check
@@ -62,15 +53,25 @@ class Experiment(Generic[D]):
         trainer = Trainer(self.new_model, self.feed, self.val, training, seed, device, progress, self.watched)
         return trainer.run(self.train)
 
-    def training_record(self, run: Run, device: torch.device) -> Record:
+    def training_record(self, run: Run, device: torch.device) -> RunRecord:
         """Everything that is known without the test set."""
-        names = ("diverged", "val_error", "val_loss", "best_step", "refit_steps", "seconds")
-        record = {name: getattr(run, name) for name in names}
         watched = () if self.watched is None else zip(run.curve, run.watched, strict=True)
-        record["curve"] = [
-            {**check._asdict(), "clean_loss": loss if math.isfinite(loss) else None, "train_error": error}
-            for check, (loss, error) in watched
-        ]
+        record = RunRecord(
+            diverged=run.diverged,
+            val_error=run.val_error,
+            val_loss=run.val_loss,
+            best_step=run.best_step,
+            refit_steps=run.refit_steps,
+            seconds=run.seconds,
+            curve=[
+                cast(
+                    CurvePoint,
+                    check._asdict()
+                    | {"clean_loss": loss if math.isfinite(loss) else None, "train_error": error},
+                )
+                for check, (loss, error) in watched
+            ],
+        )
         if not run.diverged and self.seen is not None:
             record["train_error"] = self.feed.scores(run.model, self.seen, device).error
         if not run.diverged and run.val_scores is not None:
@@ -78,20 +79,22 @@ class Experiment(Generic[D]):
             record["val_scaled_losses"] = _rounded(run.val_scores.scaled_losses)
         return record
 
-    def test_record(self, model: nn.Module, device: torch.device, noise: float) -> Record:
+    def test_record(self, model: nn.Module, device: torch.device, noise: float) -> RunRecord:
         """The measurements of a finished model. This is the only place that scores the test set."""
         assert self.test is not None
         test = self.feed.scores(model, self.test, device)
         if not math.isfinite(test.loss):
             return {"diverged": True}
         noisy = self.feed.scores(model, self.test, device, noise) if noise else test
+        norm, sparsity = weight_statistics(model)
         return {
             "test_error": test.error,
             "test_loss": test.loss,
             "ece": calibration_error(test.confidences.numpy(), (test.predictions == test.labels).numpy()),
             "confidence": float(test.confidences.mean()),
             "noisy_error": noisy.error,
-            **weight_statistics(model),
+            "weight_norm": norm,
+            "sparsity": sparsity,
             "predictions": test.predictions.tolist(),
             "noisy_predictions": noisy.predictions.tolist(),
             "losses": _rounded(test.losses),
@@ -157,7 +160,7 @@ def whole_model(run: RunConfig, trained: nn.Module) -> nn.Module:
     return HeadOnly(backbone, trained).eval()
 
 
-def rehearse(run: RunConfig, splits: Splits) -> None:
+def dry_run(run: RunConfig, splits: Splits) -> None:
     """Raise now what would otherwise end a run later. It also compiles the kernels once, for all workers."""
     if run.training.patience and splits.val is None:
         raise ValueError("early stopping needs validation images, and none are left. Lower --train-size")

@@ -19,7 +19,7 @@ from augreg.lab.training import pretrained
 from augreg.lab.training.feeds import Batches, batch_per_process
 from augreg.lab.training.metrics import Scores, with_test_noise
 from augreg.lab.training.run_config import RunConfig
-from augreg.lab.training.splits import Split
+from augreg.lab.training.splits import Split, balanced_rows
 from augreg.pipeline import Pipeline
 from augreg.steps import LabelNoise, LabelSmoothing
 
@@ -31,7 +31,7 @@ def default_views(device: torch.device) -> int:
 
 
 @dataclass(frozen=True)
-class Request:
+class FeatureRequest:
     """`views` draws of a pipeline for each image. With no views, its evaluation form under `noise`."""
 
     model: str
@@ -40,7 +40,7 @@ class Request:
     noise: float = 0
 
     @classmethod
-    def plain(cls, run: RunConfig, noise: float = 0) -> Request:
+    def plain(cls, run: RunConfig, noise: float = 0) -> FeatureRequest:
         """Equal for all configs that preprocess alike."""
         kept = {name: getattr(run.pipeline, name) for name in ("interpolation", "border", "fill")}
         spec = PipelineSpec(run.preprocessing, **kept)
@@ -87,7 +87,7 @@ class FeatureSet:
 class FeatureFeed:
     """A sample is one of its augmented views with probability `p`, and otherwise plain."""
 
-    request: Request | None
+    request: FeatureRequest | None
     p: float
     smoothing: tuple[LabelSmoothing, ...]
     classes: int
@@ -105,7 +105,10 @@ class FeatureFeed:
             if not isinstance(lone, LabelNoise) and getattr(lone, "p", 1) < 1:
                 p, steps[random[0]] = lone.p, replace(lone, p=1)  # type: ignore[attr-defined, type-var]
         return cls(
-            Request(run.model.name, replace(run.pipeline, steps=tuple(steps)), views), p, smoothing, classes
+            FeatureRequest(run.model.name, replace(run.pipeline, steps=tuple(steps)), views),
+            p,
+            smoothing,
+            classes,
         )
 
     def batches(self, dataset: FeatureSet, batch_size: int, seed: int, device: torch.device) -> Batches:
@@ -113,7 +116,7 @@ class FeatureFeed:
         features = torch.from_numpy(np.concatenate([one.features for one in views])).to(device)
         targets = torch.from_numpy(np.concatenate([self._soft(one.targets) for one in views])).to(device)
         count, size = len(dataset), batch_per_process(batch_size, len(dataset))
-        processes, random = devices.world_size(), np.random.default_rng(seed)
+        processes, random = devices.world_size(), np.random.default_rng(seed % 2**64)
         while True:
             order, chance, draw = random.permutation(count), random.random(count), random.random(count)
             view = np.where(chance < self.p, 1 + (draw * (len(features) - 1)).astype(int), 0)
@@ -138,6 +141,10 @@ class FeatureFeed:
             Views.joined([first.plain, second.plain]), Views.joined(augmented) if augmented else None
         )
 
+    def balanced(self, dataset: FeatureSet) -> FeatureSet:
+        rows = balanced_rows(dataset.labels)
+        return FeatureSet(dataset.plain.take(rows), dataset.augmented and dataset.augmented.take(rows))
+
     def _soft(self, targets: np.ndarray) -> np.ndarray:
         soft = targets if targets.ndim == 3 else one_hot(targets, self.classes)
         for step in self.smoothing:
@@ -145,13 +152,13 @@ class FeatureFeed:
         return soft
 
 
-def needed(run: RunConfig, feed: FeatureFeed, split: str, noise: float) -> dict[str, Request]:
+def needed(run: RunConfig, feed: FeatureFeed, split: str, noise: float) -> dict[str, FeatureRequest]:
     """What a run needs of the split of that name, by the fields of a FeatureSet."""
-    requests = {"plain": Request.plain(run)}
+    requests = {"plain": FeatureRequest.plain(run)}
     if feed.request and (split == "train" or (split == "val" and run.training.refit)):
         requests["augmented"] = feed.request
     if split == "test" and noise:
-        requests["noisy"] = Request.plain(run, noise)
+        requests["noisy"] = FeatureRequest.plain(run, noise)
     return requests
 
 
@@ -169,7 +176,7 @@ def assembled(parts: Sequence[Views]) -> Views:
 
 @torch.no_grad()
 def extract(
-    requests: Sequence[Request],
+    requests: Sequence[FeatureRequest],
     split: Split,
     indexes: np.ndarray,
     first_id: int,

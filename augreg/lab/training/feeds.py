@@ -8,10 +8,12 @@ from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import ConcatDataset, Dataset, DistributedSampler
+from torch.utils.data import ConcatDataset, Dataset, DistributedSampler, Subset
 
 from augreg.lab import devices
+from augreg.lab.training.inputs import labels_of
 from augreg.lab.training.metrics import Scores, evaluate, make_loader
+from augreg.lab.training.splits import balanced_rows
 from augreg.pipeline import Pipeline
 
 D = TypeVar("D")
@@ -26,6 +28,9 @@ class Feed(Protocol[D]):
         """Without augmentation, and under test noise of that deviation."""
 
     def joined(self, first: D, second: D) -> D: ...
+
+    def balanced(self, dataset: D) -> D:
+        """With the small classes repeated to the size of the largest."""
 
 
 def batch_per_process(batch_size: int, images: int) -> int:
@@ -45,7 +50,7 @@ class ImageFeed:
     def batches(self, dataset: Dataset[Any], batch_size: int, seed: int, device: torch.device) -> Batches:
         # The sampler adds the epoch to its seed, so neighboring seeds must lie far apart.
         order: DistributedSampler[int] = DistributedSampler(
-            dataset, devices.world_size(), devices.rank(), seed=seed * 1_000_003, drop_last=True
+            dataset, devices.world_size(), devices.rank(), seed=seed * 1_000_003 % 2**63, drop_last=True
         )
         loader = make_loader(
             dataset,
@@ -69,3 +74,6 @@ class ImageFeed:
 
     def joined(self, first: Dataset[Any], second: Dataset[Any]) -> Dataset[Any]:
         return ConcatDataset([first, second])
+
+    def balanced(self, dataset: Dataset[Any]) -> Dataset[Any]:
+        return Subset(dataset, balanced_rows(labels_of(dataset, "balance_classes")).tolist())

@@ -64,6 +64,12 @@ def calibration_error(confidences: ArrayLike, correct: ArrayLike) -> float:
     return float(np.abs(np.bincount(bins, confidences - np.asarray(correct))).sum()) / len(bins)
 
 
+def balanced_error(predictions: ArrayLike, labels: np.ndarray) -> float:
+    """The mean of the classes' errors."""
+    wrong = np.asarray(predictions) != labels
+    return float(np.mean([wrong[labels == label].mean() for label in np.unique(labels)]))
+
+
 def with_test_noise(pipeline: Pipeline, noise: float, clip: bool = True) -> Pipeline:
     """The evaluation pipeline, with Gaussian noise in pixel units that is the same for any model."""
     clean = pipeline.for_eval()
@@ -118,11 +124,8 @@ def evaluate(
 
 
 @torch.no_grad()
-def weight_statistics(model: nn.Module) -> dict[str, float]:
+def weight_statistics(model: nn.Module) -> tuple[float, float]:
     """The L2 norm of the weights that regularizers act on, and the fraction of them that are exactly zero."""
     tensors = weights(model)
     zeros = sum(int((tensor == 0).sum()) for tensor in tensors)
-    return {
-        "weight_norm": float(2 * l2_penalty(tensors)) ** 0.5,
-        "sparsity": zeros / sum(tensor.numel() for tensor in tensors),
-    }
+    return float(2 * l2_penalty(tensors)) ** 0.5, zeros / sum(tensor.numel() for tensor in tensors)

@@ -24,9 +24,11 @@ _PRETRAINED_KEYS = ("kind", "finetune", "dropout")
 def checked_kind(name: str, kind: str) -> str:
     if kind in ("cnn", "mlp") or (kind.startswith(pretrained.PREFIX) and kind != pretrained.PREFIX):
         return kind
-    hint = suggest(kind, ("cnn", "mlp")) or (
-        f" Did you mean 'timm:{kind[:60]}'?" if kind and ":" not in kind else ""
-    )
+    hint = suggest(kind, ("cnn", "mlp"))
+    if not hint and (known := pretrained.similar_name(kind)):
+        hint = f" Did you mean '{pretrained.PREFIX}{known}'?"
+    elif not hint:
+        hint = " For any other model, give augreg.lab.study or augreg.lab.tune a function that makes it."
     raise ValueError(f"{name} must be 'cnn', 'mlp' or 'timm:NAME', not {show(kind)}.{hint}")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import difflib
 import functools
 import logging
 from types import ModuleType
@@ -66,6 +67,16 @@ def original(name: str, dropout: float = 0, weights: bool = True) -> nn.Module:
         raise _explained(timm, name, error) from error
     finally:
         hub.setLevel(level)
+
+
+def similar_name(name: str) -> str | None:
+    """A pretrained model of timm's that `name` may have meant."""
+    try:
+        names = _timm(name).list_pretrained()
+    except ImportError:
+        return None
+    known = [*names, *(one.partition(".")[0] for one in names)]
+    return next(iter(difflib.get_close_matches(name.removeprefix("timm/"), known, 1, 0.85)), None)
 
 
 def _timm(name: str) -> ModuleType:

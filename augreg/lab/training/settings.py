@@ -15,17 +15,50 @@ _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 15, 480, 1500  # where no number of steps 
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """The optimizer, and the regularizers that act through it. Each of those is off by default."""
+    """The optimizer, and the regularizers that act through it: the `training:` section of a config.
+
+    Every regularizer is off by default. Penalties and constraints leave out biases and normalization layers.
+
+    Args:
+        steps: Updates of the weights. By default 15 epochs, but from 480 to 1,500 steps.
+        batch_size: Images in a step, over all processes.
+        optimizer: "sgd" (with Nesterov momentum), "adamw", or "muon", which suits small networks trained from scratch.
+        learning_rate: The peak. By default 0.1 for "sgd", 0.003 for "adamw" and 0.03 for "muon".
+        momentum: For "adamw", this is the first beta.
+        schedule: "one_cycle" rises for a fifth of the steps and then falls to zero. Or "constant".
+        check_every: Steps between checks on the validation data. By default, a sixth of `steps`.
+        workers: Loader processes.
+        full_precision: Whether to use float32 on a GPU too, in place of mixed precision.
+        balance_classes: Whether every class is sampled equally often, however many images it has.
+        weight_decay: The optimizer's own.
+        l2_penalty: Times half the weights' sum of squares, added to the loss.
+        l1_penalty: Times the weights' sum of absolute values, added to the loss.
+        l1_proximal: The same penalty under "sgd", by soft thresholding, which gives exact zeros.
+        l2_radius: The L2 norm that the weights are held to after each step.
+        l1_radius: The same for the L1 norm.
+        max_norm: The same for each unit's incoming weights.
+        weight_noise: The deviation of Gaussian noise on the weights.
+        patience: Stop after this many checks without a lower error, and restore the best weights.
+        refit: After early stopping, train on the validation images too. "restart" starts afresh, for the best number
+            of steps. "continue" goes on from the best weights, until the loss on the validation images is below the
+            training loss at the stop.
+        refit_limit: The most steps for "continue". By default, the best number of steps.
+
+    Example:
+        >>> ar.lab.Training(steps=2000, weight_decay=0.002, patience=5).peak_rate
+        0.1
+    """
 
     steps: int | None = None
     batch_size: int = 32
-    optimizer: Literal["sgd", "adamw"] = "sgd"
+    optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
     learning_rate: float | None = None
     momentum: float = 0.9
     schedule: Literal["one_cycle", "constant"] = "one_cycle"
     check_every: int | None = None
     workers: int = 0
-    full_precision: bool = False  # float32 on a GPU too, in place of mixed precision
+    full_precision: bool = False
+    balance_classes: bool = False
 
     weight_decay: float = 0.0
     l2_penalty: float = 0.0
@@ -46,9 +79,10 @@ class Training:
                 whole[name] = (1, 10**9)
         for name, (low, high) in whole.items():
             object.__setattr__(self, name, integer(name, getattr(self, name), low, high))
-        choice("optimizer", self.optimizer, ("sgd", "adamw"))
+        choice("optimizer", self.optimizer, ("sgd", "adamw", "muon"))
         choice("schedule", self.schedule, ("one_cycle", "constant"))
         flag("full_precision", self.full_precision)
+        flag("balance_classes", self.balance_classes)
         number("momentum", self.momentum, 0, 0.9999)
         for name in ("weight_decay", "l2_penalty", "l1_penalty", "l1_proximal", "weight_noise"):
             number(name, getattr(self, name), 0, 1e6)
@@ -79,7 +113,7 @@ class Training:
 
     @property
     def peak_rate(self) -> float:
-        return self.learning_rate or {"sgd": 0.1, "adamw": 0.003}[self.optimizer]
+        return self.learning_rate or {"sgd": 0.1, "adamw": 0.003, "muon": 0.03}[self.optimizer]
 
     def rate(self, step: int) -> float:
         """The learning rate of `step`, counted from 1."""
@@ -108,5 +142,6 @@ class Training:
             "check_every",
             "workers",
             "full_precision",
+            "balance_classes",
         )
         return Training(**{name: getattr(self, name) for name in kept})

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from torch import nn
@@ -18,14 +19,20 @@ from augreg.lab.report import COLORS, new_figure, plot_style
 from augreg.lab.training import defaults, experiment
 from augreg.lab.training.checkpoint import save_checkpoint
 from augreg.lab.training.choice import ModelChoice
-from augreg.lab.training.experiment import Record
 from augreg.lab.training.inputs import open_splits
+from augreg.lab.training.mistakes import Mistakes, find_mistakes
+from augreg.lab.training.records import PER_IMAGE, RunRecord
 from augreg.lab.training.run_config import RunConfig
 from augreg.lab.training.sizing import input_shape, prepare
 from augreg.lab.training.splits import Selection, Splits, joined
 from augreg.lab.training.trainer import Run
 
 FILES = ("metrics.json", "checkpoint.pt", "curves.png", "config.yaml")
+
+
+class Trained(NamedTuple):
+    record: RunRecord
+    mistakes: Mistakes | None  # None if there was no test
 
 
 def run_training(
@@ -44,8 +51,8 @@ def run_training(
     skip_broken: bool,
     say: Callable[[str], None],
     format: str | None = None,
-) -> Record | None:
-    """The contents of metrics.json. Under torchrun only the first process writes, and the others get None."""
+) -> Trained | None:
+    """Under torchrun only the first process writes, and the others get None."""
     if all_images and train_size:
         raise ValueError("--all-images trains on every image, and --train-size on fewer. Leave one out")
     with ExitStack() as stack:
@@ -67,7 +74,7 @@ def run_training(
         settings = settings.with_training(learning_rate=choice.rates(settings, look.energy)[0])
         if config_path is None:
             settings = defaults.for_one_run(settings, look)
-        experiment.rehearse(settings, splits)
+        experiment.dry_run(settings, splits)
         size = experiment.weight_bytes(experiment.try_model(settings, splits))
         if leads:
             prepare_folder(out, size)
@@ -80,18 +87,22 @@ def run_training(
         run = trial.fit(seed, place, progress=True)
         if not leads:
             return None
-        metrics: Record = {
+        record, mistakes = trial.training_record(run, place), None
+        if not run.diverged and not all_images:
+            record |= trial.test_record(run.model, place, look.test_noise)
+        if "predictions" in record:
+            mistakes = find_mistakes(record["predictions"], opened.splits, settings.training.balance_classes)
+        metrics: dict[str, object] = {
             "seed": seed,
             "images": splits.counts(),
             "test_noise": look.test_noise,
             "test_error": None,
         }
-        metrics |= trial.training_record(run, place)
-        if not run.diverged and not all_images:
-            metrics |= trial.test_record(run.model, place, look.test_noise)
-        metrics = {key: value for key, value in metrics.items() if key not in experiment.PER_IMAGE}
+        metrics |= {key: value for key, value in record.items() if key not in PER_IMAGE} | dict(
+            mistakes or {}
+        )
         _save(run, experiment.whole_model(settings, run.model), metrics, settings, splits, out)
-        return metrics
+        return Trained(record, mistakes)
 
 
 def _merged(splits: Splits, settings: RunConfig) -> Splits:
@@ -107,7 +118,7 @@ def _merged(splits: Splits, settings: RunConfig) -> Splits:
 
 
 def _save(
-    run: Run, model: nn.Module, metrics: Record, settings: RunConfig, splits: Splits, out: Path
+    run: Run, model: nn.Module, metrics: dict[str, object], settings: RunConfig, splits: Splits, out: Path
 ) -> None:
     # metrics.json goes first and comes last, so where it exists, the other files belong to it.
     for name in FILES[:3]:

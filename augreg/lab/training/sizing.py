@@ -124,7 +124,7 @@ def _check_one_size(run: RunConfig, sizes: np.ndarray) -> None:
         if isinstance(step, CropOrResize):
             sizes = step.resized(sizes)
         elif sets_size([step]):
-            return  # a group, whose sizes the rehearsal will show
+            return  # a group, whose sizes the dry run will show
     if len(others := sizes[(sizes != sizes[0]).any(1)]):
         raise ValueError(
             "the steps leave images of different sizes, such as {}×{} and {}×{}. ".format(

@@ -176,6 +176,12 @@ def sample(dataset: Split, count: int) -> Split:
     return subset(dataset, stratified_order(dataset.labels)[:count])
 
 
+def balanced_rows(labels: np.ndarray) -> np.ndarray:
+    """Rows in which the small classes are repeated to the size of the largest."""
+    classes, sizes = np.unique(labels, return_counts=True)
+    return np.concatenate([np.resize(np.flatnonzero(labels == label), sizes.max()) for label in classes])
+
+
 def _held_out_count(size: int, fraction: float, most: int, classes: int, spare: int) -> int:
     """An image of each class if that leaves half, and never the last training image of a class."""
     return min(max(min(round(fraction * size), most), min(classes, size // 2), 1), spare)

@@ -14,6 +14,7 @@ from torch import nn
 from torch.utils.data import Dataset
 
 from augreg import _old_pickles
+from augreg.core import limits
 from augreg.core.checks import integer
 from augreg.lab import devices
 from augreg.lab.progress import progress_bar
@@ -70,10 +71,26 @@ def train(
     device: devices.Device = "cpu",
     progress: bool = False,
 ) -> Run:
-    """Train `model_factory()` on data sets of (image, class index), by cross-entropy.
+    """Train a classifier by cross-entropy. If torch.distributed is initialized, the processes share each batch.
 
-    `seed` sets the initial weights, the batch order and dropout; the pipeline keeps its own seed.
-    If torch.distributed is initialized, the processes share each batch.
+    The result has the trained `model`, the `curve` of checks, `diverged`, `val_error`, `val_loss`, `best_step`,
+    `refit_steps` and `seconds`.
+
+    Args:
+        model_factory: A function that makes a new model.
+        train_set: A data set of (image, class index).
+        val_set: Another, for the checks and for early stopping.
+        pipeline: It augments `train_set`, and preprocesses `val_set`. It keeps its own seed.
+        training: The optimizer and its regularizers.
+        seed: For the initial weights, the batch order and dropout.
+        device: Where to train, such as "cuda".
+        progress: Whether to show a progress bar.
+
+    Example:
+        >>> letters = ar.ImageFolder("samples/letters", mode="L")
+        >>> new_model = lambda: torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(32 * 32, 4))
+        >>> ar.lab.train(new_model, letters, training=ar.lab.Training(steps=5, optimizer="adamw")).diverged
+        False
     """
     if isinstance(model_factory, nn.Module):
         raise TypeError(
@@ -86,7 +103,7 @@ def train(
     if training.patience and val_set is None:
         raise ValueError("early stopping needs validation images. Provide some, or leave out the patience")
     feed = ImageFeed(Pipeline([], seed=0) if pipeline is None else pipeline, training.workers)
-    seed, place = integer("seed", seed, 0, 2**33), devices.checked_device(device)
+    seed, place = integer("seed", seed, *limits.SEEDS), devices.checked_device(device)
     return Trainer(model_factory, feed, val_set, training, seed, place, progress).run(train_set)
 
 
@@ -162,6 +179,7 @@ class Trainer(Generic[D]):
 
         A run has diverged if its loss is not finite, or blew up and is no better than a guess since.
         """
+        dataset = self.feed.balanced(dataset) if self.training.balance_classes else dataset
         batches = self.feed.batches(dataset, self.training.batch_size, self.seed, self.device)
         losses, highest, guess = [], 0.0, None
         shown = self.progress and devices.rank() == 0
@@ -194,7 +212,7 @@ class Trainer(Generic[D]):
         if not isinstance(model, nn.Module):
             raise TypeError(f"model_factory must return a torch.nn.Module, not a {type(model).__name__}")
         if devices.rank():  # the same weights everywhere, but not the same dropout
-            torch.manual_seed(self.seed + 1_000_003 * devices.rank())
+            torch.manual_seed((self.seed + 1_000_003 * devices.rank()) % 2**64)
         return model
 
     def measure(self, model: nn.Module, dataset: D) -> tuple[float, float]:

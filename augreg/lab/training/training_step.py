@@ -14,6 +14,7 @@ from augreg import regularize
 from augreg.lab import devices
 from augreg.lab.training.metrics import logits_of
 from augreg.lab.training.models import MLP, SmallCNN
+from augreg.lab.training.muon import Muon
 from augreg.lab.training.precision import set_up_precision
 from augreg.lab.training.pretrained import Head
 from augreg.lab.training.settings import Training
@@ -36,6 +37,8 @@ class TrainingStep:
         if training.optimizer == "sgd":
             nesterov = training.momentum > 0
             self.optimizer = torch.optim.SGD(groups, momentum=training.momentum, nesterov=nesterov, **kernels)
+        elif training.optimizer == "muon":
+            self.optimizer = Muon(self.weights, groups[1]["params"], training.momentum, training.weight_decay)
         else:
             self.optimizer = torch.optim.AdamW(groups, betas=(training.momentum, 0.999), **kernels)
 

@@ -77,7 +77,7 @@ class EffectsModel:
 
     def draws(self, count: int, seed: int) -> list[Point]:
         """Points to try next, each level as often as it is likely to be the best (Thompson sampling)."""
-        drawn = np.random.default_rng(seed).multivariate_normal(
+        drawn = np.random.default_rng(seed % 2**64).multivariate_normal(
             self._mean, self._covariance + 1e-10 * np.eye(len(self._mean)), count, method="cholesky"
         )
         return [self._lowest(effects) for effects in drawn]

@@ -7,11 +7,11 @@ import time
 from dataclasses import dataclass
 
 from augreg.lab.studies.subsamples import Subsample
-from augreg.lab.tuning.tasks import Speed
+from augreg.lab.studies.timing import Speed
 
 ARMS = ("best", "none", "trivial_augment")
 
-_FINAL_SHARE, _COMPARISON_SHARE, _TRIAL_SHARE, _FEATURE_SHARE = 0.44, 0.18, 0.28, 0.55  # of the time
+FINAL_SHARE, _COMPARISON_SHARE, _TRIAL_SHARE, _FEATURE_SHARE = 0.44, 0.18, 0.28, 0.55  # of the time
 _COMPARED_RUNS, _TRIALS = 12, 56
 _SHORTEST_TRIAL = 120  # steps. Shorter runs say nothing about regularizers
 _MOST_EPOCHS, _HEAD_EPOCHS, _FEWEST_STEPS = 400, 40, 480  # longer runs gain next to nothing
@@ -51,7 +51,7 @@ class Clock:
 
 @dataclass(frozen=True)
 class Workload:
-    """`trainable` images train the final models, and `train` and `val` are the search's.
+    """`train`, `val` and `test` are numbers of images.
 
     If `grouped`, training images may be copies of each other, so none of them may validate. `steps` is the
     user's length, if any.
@@ -60,7 +60,6 @@ class Workload:
     train: int
     val: int
     test: int
-    trainable: int
     classes: int
     grouped: bool
     batch_size: int
@@ -72,7 +71,7 @@ class Workload:
     @property
     def longest(self) -> int:
         epochs = _HEAD_EPOCHS if self.head else _MOST_EPOCHS
-        return self.steps or max(epochs * self.trainable // self.batch_size, _FEWEST_STEPS)
+        return self.steps or max(epochs * self.train // self.batch_size, _FEWEST_STEPS)
 
     def final_steps(self, speed: Speed, seconds: float, arms: int = len(ARMS)) -> int:
         """The longest final runs that fit in `seconds`, with their tests."""
@@ -105,14 +104,14 @@ def make_plan(work: Workload, speed: Speed, clock: Clock) -> Plan:
     now = clock.spent
     left = max(clock.end - now, 0)
     # At least: one seed of each arm, and for a head one plain and two augmented views of each image.
-    least = work.final_seconds(speed, work.steps or 1, 1) + 3 * work.trainable * speed.features / work.workers
+    least = work.final_seconds(speed, work.steps or 1, 1) + 3 * work.train * speed.features / work.workers
     if least > left + _TOLERATED_OVERRUN:
         remedy = "--steps" if work.steps else "--train-size"
         raise ValueError(
             f"on this machine, this model and data need at least {math.ceil((now + least) / 60):,} minutes, and "
             f"--minutes is {clock.budget / 60:g}. Raise it, lower {remedy}, or use a smaller model or a GPU"
         )
-    final = work.steps or min(work.longest, work.final_steps(speed, _FINAL_SHARE * left / _SLACK))
+    final = work.steps or min(work.longest, work.final_steps(speed, FINAL_SHARE * left / _SLACK))
     repeats = 1 if work.val >= ENOUGH_VALIDATED else 6 if work.head else 2
     all_steps = left * work.workers / speed.step
     compared = min(final, rounded_steps(_COMPARISON_SHARE * all_steps / _COMPARED_RUNS / repeats))
@@ -126,7 +125,7 @@ def make_plan(work: Workload, speed: Speed, clock: Clock) -> Plan:
     if work.head:
         copies = _FEATURE_SHARE * left * work.workers / speed.features / (work.train + work.val) - 1
         pipelines = int(min(max(copies / _FEWEST_VIEWS - 1, 1), _MOST_PIPELINES))
-        views = int(max(1, min(copies / (pipelines + 1), _MOST_VIEWS, _MOST_FEATURE_ROWS / work.trainable)))
+        views = int(max(1, min(copies / (pipelines + 1), _MOST_VIEWS, _MOST_FEATURE_ROWS / work.train)))
     audit_end = min(now + 0.25 * left, search_end)
     return Plan(final, compared, trial, repeats, audit_end, search_end, comparison_end, views, pipelines)
 

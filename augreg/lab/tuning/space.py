@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from augreg.lab.training.defaults import Appearance
+from augreg.lab.tuning.allowed import Allowed
 from augreg.lab.tuning.recipes import Recipe, takes_color_steps
-from augreg.lab.tuning.tasks import Allowed
 
 Point = tuple[int, ...]  # a level for each factor
 
@@ -113,10 +113,8 @@ def _poses(look: Appearance, allowed: Allowed) -> list[Factor]:
     factors = []
     for pose in ("hflip", "vflip", "rot90")[: 2 + (look.height == look.width)]:
         kept = allowed.recognized.get(pose)
-        if kept is None:
-            likely = pose == "hflip" and look.channels == 3
-        else:
-            likely = kept >= _LIKELY_GOOD[pose]
+        is_photo_flip = pose == "hflip" and look.channels == 3
+        likely = is_photo_flip if kept is None else kept >= _LIKELY_GOOD[pose]
         if kept is None or kept >= _WORTH_TRYING:
             factors.append(_factor(pose, "on", (False, True), int(likely), spread=_WIDE_SPREAD))
     return factors

@@ -4,6 +4,8 @@ import copy
 import io
 import pickle
 
+import albumentations as A
+import onnxruntime
 import pytest
 import torch
 
@@ -29,16 +31,69 @@ def images(*shape):
         ([ar.Orient("rot90"), ar.Resize((11, 40))], {}),
         ([ar.Orient("hflip"), NORMALIZE, ar.CenterCrop(20), ar.Resize(33)], {"fill": 0.3}),
         *(
-            ([ar.Resize(30), ar.CenterCrop(45)], {"border": border})
+            ([ar.Resize(first), ar.CenterCrop(second)], {"border": border})
             for border in ("constant", "reflect", "edge")
+            for first, second in ((30, 45), (6, 10))
         ),
     ],
 )
 def test_it_is_the_evaluation_form_for_any_size(steps, options, interpolation):
     pipeline = ar.Pipeline(steps, interpolation=interpolation, **options)
     module = pipeline.to_module()
-    for batch in (images(2, 3, 37, 50), images(1, 3, 13, 9), images(2, 3, 37, 50) / 255):
+    for batch in (images(2, 3, 37, 50), images(1, 3, 13, 9), images(1, 3, 8, 4), images(2, 3, 37, 50) / 255):
         torch.testing.assert_close(module(batch), pipeline.for_eval()(batch), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "transforms",
+    [[A.Resize(20, 17, interpolation=flag), A.Normalize(0.5, 0.2, max_pixel_value=200)] for flag in range(5)]
+    + [[A.LongestMaxSize(20), A.PadIfNeeded(24, 24, border_mode=mode, fill=9)] for mode in range(5)],
+)
+def test_it_is_the_evaluation_form_of_a_converted_pipeline(transforms):
+    pipeline, batch = ar.convert(A.Compose(transforms)), images(2, 3, 37, 50)
+    torch.testing.assert_close(pipeline.to_module()(batch), pipeline.for_eval()(batch), atol=1e-4, rtol=0)
+
+
+SIZES = [(21, 30), (9, 7), (16, 16), (101, 33), (17, 230)]
+ONE_SIZE = {
+    "resize and crop": USUAL,
+    "letterbox": ar.Pipeline([ar.Letterbox((12, 20)), NORMALIZE], fill=0.5),
+    "resized crop": ar.Pipeline([ar.RandomResizedCrop(12)], interpolation="nearest"),
+    "converted": ar.convert(A.Compose([A.SmallestMaxSize(16), A.CenterCrop(14, 14), A.Normalize()])),
+    "no resize": ar.Pipeline([NORMALIZE]),
+}
+FREE = [{2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC}]
+
+
+def assert_takes_any_size(run, pipeline):
+    for size in SIZES:
+        batch = images(1, 3, *size)
+        torch.testing.assert_close(run(batch), pipeline.for_eval()(batch), atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", ONE_SIZE)
+def test_an_export_takes_any_height_and_width(name):
+    exported = torch.export.export(ONE_SIZE[name].to_module(), (images(1, 3, 21, 30),), dynamic_shapes=FREE)
+    assert_takes_any_size(exported.module(), ONE_SIZE[name])
+
+
+@pytest.mark.filterwarnings("ignore")  # the exporters warn of their own deprecations
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_so_does_onnx(dynamo, tmp_path):
+    free = {"dynamic_shapes": FREE} if dynamo else {"dynamic_axes": {"x": [2, 3]}}
+    path = tmp_path / "preprocess.onnx"
+    torch.onnx.export(
+        USUAL.to_module(), (images(1, 3, 21, 30),), path, input_names=["x"], dynamo=dynamo, **free
+    )
+    session = onnxruntime.InferenceSession(path)
+    assert_takes_any_size(lambda batch: torch.from_numpy(session.run(None, {"x": batch.numpy()})[0]), USUAL)
+
+
+def test_a_free_size_is_refused_where_it_cannot_be_had():
+    with pytest.raises(ValueError, match="export for a fixed size"):
+        torch.export.export(
+            ar.Pipeline([ar.Resize(8)]).to_module(), (images(1, 3, 21, 30),), dynamic_shapes=FREE
+        )
 
 
 def test_it_keeps_the_output_format_and_takes_clips():

@@ -81,7 +81,7 @@ def test_every_step_runs_on_the_card(cuda, kind):
     pipeline = contract.build(kind(*contract.ARGUMENTS.get(kind.__name__, ())))
     if pipeline.route.program.external:
         pytest.skip("it runs on the CPU")
-    targets = contract.POINTS if pipeline.route.declared else contract.LABELS
+    targets = contract.targets_of(pipeline)
     on_both(cuda, pipeline, torch.from_numpy(contract.IMAGES).permute(0, 3, 1, 2), targets)
 
 
@@ -101,3 +101,10 @@ def test_targets_follow_on_the_card(cuda, name):
     declared, targets = TARGETS[name]
     steps = [ar.Rotate(20), ar.Flip(), ar.Elastic(), ar.RandomResizedCrop(12)]
     on_both(cuda, ar.Pipeline(steps, targets=declared, seed=0), IMAGES, targets)
+
+
+def test_the_module_never_waits_for_the_card(cuda):
+    pipeline = ar.Pipeline([ar.Resize(9), ar.CenterCrop(12), ar.Normalize((0.1, 0.2, 0.3), 0.5)], fill=0.5)
+    result = pipeline.to_module()(uploaded(IMAGES))
+    assert result.device == CARDS[1] and not cuda.waits
+    torch.testing.assert_close(result.cpu(), pipeline(IMAGES), atol=1e-4, rtol=0)

@@ -14,7 +14,7 @@ import click
 
 import augreg
 
-COMMANDS = ("check", "preview", "audit", "tune", "train", "study", "demo")
+COMMANDS = ("check", "preview", "audit", "tune", "train", "study", "demo", "doctor")
 
 
 class Commands(click.Group):

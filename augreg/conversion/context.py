@@ -54,9 +54,7 @@ class Context:
     mask_fills: list[float] = field(default_factory=list)
     unconverted: list[Unconverted] = field(default_factory=list)
     skippable: list[str] = field(default_factory=list)  # transforms that could skip their preprocessing
-    options: dict[str, Any] = field(
-        default_factory=dict
-    )  # what transforms have said of `dtype` and of the boxes
+    options: dict[str, Any] = field(default_factory=dict)  # what transforms have said of types and boxes
 
     @classmethod
     def before(cls, transform: Any, **settings: Any) -> Context:
@@ -135,18 +133,16 @@ class Context:
         p = 1.0 if forced or rule.own_p else float(getattr(transform, "p", 1))
         if p == 0:
             return []
-        normalized, conditional, self.conditional = (
-            self.normalized,
-            self.conditional,
-            self.conditional or p < 1,
-        )
+        normalized, conditional = self.normalized, self.conditional
+        self.conditional = conditional or p < 1
         try:
             result = rule.convert(transform, self)
         except ValueError as error:
             raise NoNativeForm(str(error)) from error
         steps, self.conditional = [result] if isinstance(result, Step) else list(result), conditional
         if members(transform) is not None:  # its members have been through here
-            return self.with_chance(steps, p, name)
+            is_whole = name in ("A.Compose", "A.ReplayCompose") and transform.main_compose and p < 1
+            return (self.always_preprocessed if is_whole else self.with_chance)(steps, p, name)
         if normalized and _any_has(steps, "needs_unit_range"):
             raise NoNativeForm("it follows Normalize, and augreg's step takes values in 0..1")
         if any(one.moves_targets for one in self.unconverted) and _any_has(steps, "needs_regions"):

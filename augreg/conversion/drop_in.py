@@ -105,10 +105,8 @@ class DropIn:
             if run is not None:
                 return self._convention.native(run, data), stop, normalized
             problem = None
-        except (
-            ValueError
-        ) as error:  # the original may still take this sample, and otherwise raises its own error
-            problem = str(error)
+        except ValueError as error:  # the original may take this sample, or else raises its own error
+            problem = None if at and stop == at + 1 else str(error)  # a wrapped transform may give any type
         if (at, stop) not in self._originals:
             self._originals[at, stop] = self._convention.original(self._convention.members[at:stop])
         data = self._originals[at, stop](data, int(self._stream().integers(0, 2**52)[0]))
@@ -124,11 +122,8 @@ class DropIn:
         """The longest native run from `at`, for an image of this type."""
         key = (at, given.form, given.floats, normalized, *given.options.values())
         if key not in self._stretches:
-            context, steps, stop = (
-                dataclasses.replace(given, normalized=normalized and given.floats),
-                list[Step](),
-                at,
-            )
+            context = dataclasses.replace(given, normalized=normalized and given.floats)
+            steps, stop = list[Step](), at
             for member in self._convention.members[at:]:
                 trial = context.copy()
                 more = trial.steps_of(member)

@@ -7,19 +7,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from augreg.steps.base import Step
-
-if TYPE_CHECKING:
-    from augreg.conversion.context import Context
 
 
 class NoNativeForm(Exception):
     """A rule raises this, with the reason, for arguments that no step matches. The transform is then wrapped."""
 
 
-Converter = Callable[[Any, "Context"], Step | Sequence[Step]]
+Converter = Callable[..., Step | Sequence[Step]]  # takes the transform and its Context
 _Converter = TypeVar("_Converter", bound=Converter)
 
 

@@ -73,9 +73,8 @@ def _axis(length: int, count: int, blur: Blur) -> _Axis:
         return _Axis(
             np.append(one.starts, one.starts + one.cells), np.tile(one.weights, (2, 1)), 2 * one.cells
         )
-    smoothness = min(
-        blur.sigma, max(blur.radius, 1) / 3.5
-    )  # a kernel that is cut short leaves a rougher field
+    # A kernel that is cut short has a step at its end, which leaves a much rougher field.
+    smoothness = blur.sigma if blur.radius >= 3 * blur.sigma else min(blur.sigma, max(blur.radius, 1) / 6)
     step, total = max(round(0.75 * smoothness), 1), count * length
     places = np.linspace(0, length - 1, max(math.ceil((length - 1) / step), 1) + 1)
     spacing, places = places[1], (places + length * np.arange(count)[:, None]).reshape(-1, 1)

@@ -43,15 +43,13 @@ class Relay:
             )
         self._targets = targets
         # The guard and the label steps act in the first leg alone.
-        plain, listed = (
-            Program((), program.class_names, None, program.seed, program.sampling),
-            Batching("list"),
-        )
-        self._first = follower(_each(targets, _handing_over), program, "cpu", False, listed)
+        plain = Program((), program.class_names, None, program.seed, program.sampling)
+        listed = Batching("list")
+        self._first = follower(_each(targets, _handing_over), program, None, False, listed)
         self._middle = follower(
             _each(targets, lambda one: _handing_over(_resuming(one))), plain, "cpu", False, listed
         )
-        self._last = follower(_each(targets, _resuming), plain, "cpu", False, batching)
+        self._last = follower(_each(targets, _resuming), plain, None, False, batching)
         self.needed_by = self._first.needed_by
 
     def read(self, values: Any, sizes: Sizes, single: bool, frames: int = 1) -> Read:

@@ -41,6 +41,10 @@ WEIGHTS = {
     filters.separable_convolution: np.array([[0, 0.2, 0.5, 0.3, 0]]),
     filters.convolution: pixels((3, 5, 5), "float64").round() / 9,
 }
+# The others' parameters depend on each other, so test_values.py draws them with their steps.
+WITH_PLAIN_PARAMETERS = [
+    one for one in routines.OPCODES if one in WEIGHTS or {*one.parameters} <= {*PARAMETERS}
+]
 
 
 @operation()
@@ -64,7 +68,7 @@ def test_the_general_operations_have_routines():
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize("declared", routines.OPCODES, ids=lambda declared: declared.name)
+@pytest.mark.parametrize("declared", WITH_PLAIN_PARAMETERS, ids=lambda declared: declared.name)
 def test_a_routine_does_what_its_operation_declares_on_clips_of_several_tiles(declared, channels):
     batch = as_clips(pixels((3, 2, 33, 37, channels)) // np.uint8([1, 2]).reshape(2, 1, 1, 1))
     parameters = {name: WEIGHTS.get(declared, PARAMETERS.get(name)) for name in declared.parameters}

@@ -81,7 +81,7 @@ def test_the_reference_knows_every_step():
         "LabelNoise",
         "LabelSmoothing",
         "CropAround",
-        "BoxSafeCrop",
+        *("BoxSafeCrop", "CopyPaste", "IoUCrop", "Mosaic", "ZoomOut"),
     }  # they need more than pixels
     assert {
         name for name in exported.__all__ if dataclasses.is_dataclass(getattr(ar, name))

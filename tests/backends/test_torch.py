@@ -52,7 +52,7 @@ def test_bicubic_overshoots_only_floats(steps):
 
 
 def test_nearest_gives_only_source_values_and_the_fill_of_each_channel():
-    fill = (-1.0, 2.0, 3.0)
+    fill = (-1.0, 0.5, 0.25)
     out = pipeline([ar.Scale((0.4, 0.6)), ar.Rotate(40), ar.Elastic()], interpolation="nearest", fill=fill)(
         IMAGES // 128 * 255
     )

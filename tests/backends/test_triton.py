@@ -1,8 +1,7 @@
 """The Triton kernels against the Numba back end: on a GPU if there is one, and otherwise in Triton's interpreter."""
 
-import importlib
 import itertools
-import pkgutil
+import warnings
 
 import numpy as np
 import pytest
@@ -10,19 +9,15 @@ import torch
 
 import augreg as ar
 from augreg import backends, ops
+from augreg.backends.triton import lowering
 from augreg.ops.batch import Batch, as_batch, as_clips, of_buffer, to_tensor
-from augreg.ops.operation import Operation, operation
+from augreg.ops.operation import operation
 from augreg.ops.packing import pack
 from augreg.ops.stages import BORDERS, INTERPOLATIONS, Effect
+from tests.support import reference
 from tests.support.devices import DEVICE, on_device
 from tests.support.strategies import pixels
 
-OPERATIONS = {
-    found: None
-    for module in pkgutil.iter_modules(ops.__path__, "augreg.ops.")
-    for found in vars(importlib.import_module(module.name)).values()
-    if isinstance(found, Operation)
-}
 FLOAT32 = backends.Output()
 RNG = np.random.default_rng(0)
 # For three samples. Any other parameter is a number between 0.2 and 0.8.
@@ -82,7 +77,7 @@ def effect(declared, channels, on=(False, True, True)):
     )
 
 
-@pytest.mark.parametrize("declared", OPERATIONS, ids=lambda declared: declared.name)
+@pytest.mark.parametrize("declared", lowering.OPCODES, ids=lambda declared: declared.name)
 @pytest.mark.parametrize("rgb", [True, False])
 def test_every_operation_on_clips(declared, rgb):
     channels = 3 if rgb else 1 if declared.needs_rgb else 2
@@ -90,6 +85,29 @@ def test_every_operation_on_clips(declared, rgb):
     clips = pixels((3, 2, *size, channels)) // 2 + np.arange(channels, dtype=np.uint8) * 60
     rows = slice(0, 2) if rgb else slice(2, 3)
     check([*stages_of([], [size] * 3), effect(declared, channels)], as_clips(clips[rows]), rows=rows)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [ar.RandomResizedCrop(6), ar.Flip(), ar.ColorJitter(0.4, 0.4, 0.4, 0.2), ar.Normalize(0.5, 0.2)],
+        [ar.Rotate(30), ar.Elastic(), ar.GaussianNoise(0.1), ar.Erase(), ar.Gamma()],
+        [
+            ar.Shift(2),
+            ar.BrightnessContrast(),
+            ar.HSVJitter(0.2, 0.2, 0.2),
+            ar.Blur(),
+            ar.JPEG(),
+            ar.Holes(2),
+        ],
+    ],
+    ids=["crop", "warp", "with tensor code between"],
+)
+def test_the_kernels_match_the_float64_reference(steps, counts):
+    images, keys = pixels((2, 8, 9, 3)), {"ids": range(2), "epoch": 0}
+    out = ar.Pipeline(steps, seed=0, backend="torch")(on_device(as_batch(images)), **keys)
+    reference.assert_matches(out.cpu(), reference.run(images, **keys, steps=steps, seed=0))
+    assert counts.launches
 
 
 @operation()
@@ -232,3 +250,29 @@ def test_masks_go_through_all_warps_in_one_launch(counts, border, given, dtype):
     )
     assert (counts.uploads, counts.launches) == (1, 1)
     torch.testing.assert_close(out.cpu(), backends.load("cpu").warp_masks(warps, masks, 255, dtype, tables))
+
+
+def rotated_and_recolored(**options):
+    steps = [ar.Rotate(20), ar.OneOf([ar.ColorJitter(0.3), ar.Solarize()])]
+    return ar.Pipeline(steps, seed=0, targets=ar.Segmentation(), **options)
+
+
+@pytest.mark.parametrize("planted", [None, "pixels", "masks"])
+def test_a_kernel_is_compared_with_the_tensor_code_at_its_first_use(planted, monkeypatch, counts):
+    from augreg.backends.triton import fallback, masks, schedule
+
+    images, given = pixels((3, 8, 9, 3)), pixels((3, 8, 9)) % 4
+    expected = rotated_and_recolored()(images, given, range(3), 0)
+    compared, compare, run, warp = [], fallback.compare, schedule.Schedule.run, masks.warp_masks
+    monkeypatch.setattr(fallback, "checked", set())
+    monkeypatch.setattr(fallback, "compare", lambda *pair: compared.append(1) or compare(*pair))
+    if planted == "pixels":
+        monkeypatch.setattr(schedule.Schedule, "run", lambda *arguments: run(*arguments) + 0.01)
+    if planted == "masks":
+        monkeypatch.setattr(masks, "warp_masks", lambda *arguments: warp(*arguments).roll(1, -1))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for _ in range(2):
+            result = rotated_and_recolored(backend="torch")(on_device(as_batch(images)), given, range(3), 0)
+            torch.testing.assert_close(result, expected, atol=1e-4, rtol=0, check_device=False)
+    assert ["give other results" in str(one.message) for one in caught] == [True] * bool(planted)
+    assert len(compared) == (1 if planted == "pixels" else 2)

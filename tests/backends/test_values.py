@@ -84,10 +84,7 @@ def test_other_numbers_of_channels_match_the_reference(step):
 
 @pytest.mark.parametrize("step", STEPS, ids=repr)
 def test_the_back_ends_agree_on_clips_of_which_only_some_are_chosen(step):
-    if step.traits.unconditional:
-        steps = [step]
-    else:
-        steps = [ar.OneOf([step, ar.Identity()], (3, 1))]
+    steps = [step if step.traits.unconditional else ar.OneOf([step, ar.Identity()], (3, 1))]
     clips = pixels((4, 2, 9, 20, 3))
     ours, theirs = (ar.Pipeline(steps, seed=1, clips=True, backend=name)(clips) for name in ("cpu", "torch"))
     assert ((ours - theirs).abs() > 1e-4).float().mean() < 0.01  # a value on a threshold can fall either way

@@ -31,7 +31,7 @@ TRAIN = A.Compose([A.Resize(20, 20), A.Rotate(30, p=1), A.CLAHE(), A.Normalize()
         ([A.Normalize(0.5, 0.2, max_pixel_value=1)], IMAGE / np.float32(255)),
         ([A.Normalize(0.5, 0.2, max_pixel_value=4095)], IMAGE.astype(np.uint16) * 16),
         ([A.ToFloat(), A.Normalize(0.5, 0.2, max_pixel_value=1)], IMAGE),
-        ([A.ToFloat(255), A.InvertImg(p=1), A.Normalize()], IMAGE),
+        ([A.ToFloat(255), A.InvertImg(p=1), A.Normalize(max_pixel_value=1)], IMAGE),
         ([A.ToFloat(100)], IMAGE),
     ],
 )

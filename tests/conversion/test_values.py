@@ -131,7 +131,9 @@ RANDOM_ON_TENSORS = [
 
 @pytest.mark.parametrize("transform", FIXED, ids=name)
 def test_fixed_arguments_give_albumentations_pixels(transform):
-    assert_same_pixels(transform, (48, 64) if name(transform) == "GridDropout" else (75, 101))
+    assert_same_pixels(
+        transform, {"GridDropout": (48, 64), "CLAHE": (150, 203)}.get(name(transform), (75, 101))
+    )
 
 
 @pytest.mark.parametrize("form", ["pil", "tensor"])

@@ -143,7 +143,7 @@ def test_every_export_gives_the_same_objects(tmp_path, export):
             assert [CLASSES[label] for label in objects["labels"]] == [kind for kind, _ in OBJECTS[name]]
             np.testing.assert_allclose(objects["boxes"], [box for _, box in OBJECTS[name]], atol=1e-4)
     assert names_of(ar.open_dataset(root)) == "ab"
-    with pytest.raises(ValueError, match="no test split. Give split='train' or 'val'"):
+    with pytest.raises(ValueError, match=r"no test split\. Give split='train' or 'val'"):
         ar.open_dataset(root, "test")
     with pytest.raises(ValueError, match="is detection data"):
         load_data(root)
@@ -227,7 +227,8 @@ CLASSIFICATION = {
     | {"meta.csv": "lesion_id,image_id,dx,age,split\n1,a,cat,5,train\n2,b,dog,5,train\n3,c,dog,5,dev\n"},
     "paths from another machine": each("{split}/{name}.jpg")
     | {
-        "x.csv": "path;kind;split\n/content/train/a.jpg;cat;train\n/content/train/b.jpg;dog;train\n/content/val/c.jpg;dog;val"
+        "x.csv": "path;kind;split\n/content/train/a.jpg;cat;train\n/content/train/b.jpg;dog;train\n"
+        "/content/val/c.jpg;dog;val"
     },
 }
 

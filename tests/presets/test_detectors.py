@@ -66,7 +66,8 @@ def test_a_preset_draws_the_objects_that_torchvision_draws(name, origin):
     torch.manual_seed(0)
     transform, theirs = v2.Compose([*origin, v2.RandomHorizontalFlip()]), []
     for size, target in list(zip(SIZES, painted()[1], strict=True)) * 30:
-        boxes = transform(tv_tensors.BoundingBoxes(1.0 * target["boxes"], format="XYXY", canvas_size=size))
+        given = tv_tensors.BoundingBoxes(1.0 * target["boxes"], format="XYXY", canvas_size=size)
+        _, boxes = transform(torch.zeros(1, *size, dtype=torch.uint8), given)
         theirs.append((boxes.canvas_size, boxes[boxes[:, 2] > boxes[:, 0]].numpy()))
     samples = []
     for sizes, boxes in (drawn(name, 1000), zip(*theirs, strict=True)):

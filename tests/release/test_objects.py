@@ -22,9 +22,7 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("release", "name"), each(PICKLES.get))
-def test_an_old_pickle_works_and_can_be_pickled_again(release, name, folder, request):
-    if release is RELEASES[0] and name.startswith(("DataLoader with workers", "ImageFolder")):
-        request.applymarker(pytest.mark.xfail(reason="its attributes are not yet migrated"))
+def test_an_old_pickle_works_and_can_be_pickled_again(release, name, folder):
     old = objects.load(io.BytesIO(PICKLES[release][name]), folder)
     again = pickle.loads(pickle.dumps(old))
     for value in (old, again):

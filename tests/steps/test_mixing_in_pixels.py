@@ -28,7 +28,7 @@ filling = st.sampled_from(
 uncovering = st.sampled_from(
     [
         *(ar.Shift(12), ar.Shift(40, p=0.5), ar.Rotate(180), ar.Scale((0.4, 1)), ar.Shear(40), ar.Tilt(50)),
-        *(ar.Elastic(100, 6), ar.RandomCrop(SIDE, 10), ar.CenterCrop(SIDE)),
+        *(ar.Elastic(100, 6), ar.RandomCrop(SIDE, padding=10), ar.CenterCrop(SIDE)),
     ]
 )  # fmt: skip
 

@@ -10,7 +10,7 @@ from torchvision import tv_tensors
 
 import augreg as ar
 from augreg.conversion.rules import RULES
-from augreg.steps.libraries import is_albumentations, is_v2, name_of
+from augreg.steps.libraries import is_albumentations, is_v2, members, name_of
 from scripts.bench import two_sample
 from tests.support.photos import photo
 
@@ -106,7 +106,7 @@ def converted(transform, form="pil", **options):
     pipeline = ar.convert(transform, strict=True, seed=0, **options)
     text = repr(pipeline.steps)
     rule = RULES[name_of(transform)]
-    if pipeline.steps and rule.becomes and not hasattr(transform, "transforms"):
+    if pipeline.steps and rule.becomes and members(transform) is None:
         assert any(f"{name}" in text for name in rule.becomes.split(", ")), (rule.becomes, text)
     names = {name: getattr(ar, name) for name in ar.steps.__all__}
     assert eval(text, names) == pipeline.steps

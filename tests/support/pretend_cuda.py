@@ -138,7 +138,7 @@ class PretendCuda(TorchFunctionMode):
         if arguments and isinstance(arguments[0], torch.Tensor):
             arguments = (device_of(arguments[0]), arguments[0].dtype, *arguments[1:])
         device, dtype, non_blocking, layout = torch._C._nn._parse_to(*arguments, **keywords)
-        device = device_of(tensor) if device is None else self.resolve(device)
+        device = self._device(tensor) if device is None else self.resolve(device)
         self._note_copy(tensor, device, non_blocking)
         result = tensor.to(
             HOST if device in CARDS else device,

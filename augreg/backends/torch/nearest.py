@@ -26,17 +26,17 @@ def source_pixels(warp: LoweredWarp, sizes: Sizes, device: torch.device) -> tupl
     index = torch.empty((len(warp.sizes), *warp.sizes[0].tolist()), dtype=torch.int64, device=there)
     inside = torch.empty_like(index, dtype=torch.bool)
     for rows, part in tracing.alike(warp):
-        x, y, coverage = tracing.trace(part, sizes[rows], _bring_inside, torch.float64, there)
+        x, y, coverage = tracing.trace(part, sizes[rows], bring_inside, torch.float64, there)
         lengths, chosen = upload_all([sizes[rows].astype(np.float64), rows], there)
         height, width = lengths.T[..., None, None]
         index[chosen], inside[chosen] = (
-            (_rounded(y, height) * width + _rounded(x, width)).long(),
+            (rounded(y, height) * width + rounded(x, width)).long(),
             coverage > 0,
         )
     return index.to(device), inside.to(device)
 
 
-def _bring_inside(u: Tensor, size: Tensor, border: int) -> tuple[Tensor, Tensor]:
+def bring_inside(u: Tensor, size: Tensor, border: int) -> tuple[Tensor, Tensor]:
     inside = (u + sampling.ROUND >= 0) & (u + sampling.ROUND < size)
     moved = tracing.folded(u, size, border) if border in REPEATING else u
     return torch.where(inside, u, _within(moved, size)), inside | (border not in FILLING)
@@ -46,7 +46,7 @@ def _within(u: Tensor, size: Tensor) -> Tensor:
     return u.nan_to_num().clamp(min=0).minimum(size - 1)
 
 
-def _rounded(u: Tensor, size: Tensor) -> Tensor:
+def rounded(u: Tensor, size: Tensor) -> Tensor:
     return _within((u + sampling.ROUND).floor(), size)
 
 

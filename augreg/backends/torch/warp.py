@@ -42,7 +42,7 @@ def render(warp: LoweredWarp, images: Tensor, out: Tensor, integers: bool) -> No
         if part.geometry[0, sampling.PATH] == sampling.RESIZE:
             values, coverage = _separable(part, row, images[chosen], *out.shape[3:])
         else:
-            traced = tracing.trace(part, sizes, _bring_inside, torch.float32, out.device)
+            traced = tracing.trace(part, sizes, bring_inside, torch.float32, out.device)
             u, v, coverage = (plane[:, None, None] for plane in traced)
             values = _general(part, row, images[chosen], u, v)
         values = values / white
@@ -56,7 +56,7 @@ def _read(flat: Tensor, index: Tensor) -> Tensor:
     return flat.gather(3, index.flatten(3).expand(*flat.shape[:3], -1)).unflatten(3, index.shape[3:])
 
 
-def _bring_inside(u: Tensor, size: Tensor, border: int) -> tuple[Tensor, Tensor]:
+def bring_inside(u: Tensor, size: Tensor, border: int) -> tuple[Tensor, Tensor]:
     """A coordinate inside the source, and the fraction of the output pixel that is not fill."""
     u = u.nan_to_num(-1.0)
     coverage = ((size + 1 - 2 * (u - (size - 1) / 2).abs()) * (0.5 if border == FADED else 1)).clamp(0, 1)
@@ -69,7 +69,7 @@ def _bring_inside(u: Tensor, size: Tensor, border: int) -> tuple[Tensor, Tensor]
     return inside.clamp(min=-0.5).minimum(size - 0.5), torch.ones_like(coverage)
 
 
-def _weight(kind: float, distance: Tensor, radius: Tensor) -> Tensor:
+def filter_weight(kind: float, distance: Tensor, radius: Tensor) -> Tensor:
     if kind == sampling.AREA:
         return ((radius + 1) / 2 - distance).clamp(0, 1).minimum(radius)
     t = distance / radius
@@ -89,7 +89,7 @@ def _taps(
     kind, radius = warp.geometry[0, sampling.FILTER], row[column]
     count = min(math.ceil(2 * sampling.reach_of(kind, np.float32(warp.geometry[:, column].max()))), size)
     start = ((u - sampling.reach_of(kind, radius)).floor() + 1).clamp(0, size - count)
-    weights = [_weight(kind, (start + tap - u).abs(), radius) for tap in range(count)]
+    weights = [filter_weight(kind, (start + tap - u).abs(), radius) for tap in range(count)]
     total, first = sum(weights), start.long()
     return ((first + tap, weight / total) for tap, weight in enumerate(weights))
 
@@ -103,7 +103,7 @@ def _separable(
         (3, y * row[4] + row[5], sampling.RADIUS_Y),
         (4, x * row[0] + row[2], sampling.RADIUS_X),
     ):
-        u, coverage = _bring_inside(
+        u, coverage = bring_inside(
             u, u.new_full((), images.shape[axis]), int(warp.geometry[0, sampling.BORDER])
         )
         shape = [*images.shape[:axis], u.shape[axis], *images.shape[axis + 1 :]]

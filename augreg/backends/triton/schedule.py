@@ -46,6 +46,9 @@ class Schedule:
             if not self.groups or (isinstance(item, FusedPass) and item.mix):
                 self.groups.append([])
             self.groups[-1].append(item)
+        self.samplers = {
+            item.sampler for group in self.groups for item in group if isinstance(item, FusedPass)
+        }
         self.channels = int(channels)  # Triton refuses NumPy's integers
         self._uploads: dict[tuple[torch.device, int], dict[int, list[Tensor]]] = {}
 

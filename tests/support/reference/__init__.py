@@ -21,14 +21,14 @@ MIXERS = (ar.MixUp, ar.CutMix)
 
 def assert_matches(out, expected, name=""):
     """`expected` is a result of `run`."""
-    values, slack = expected
-    assert tuple(out.shape) == values.shape
-    error = np.abs(np.asarray(out, np.float64) - values)
+    right, slack = expected
+    assert tuple(out.shape) == right.shape
+    error = np.abs(np.asarray(out, np.float64) - right)
     if (wrong := ~(error <= slack)).any():
         at = np.unravel_index(np.where(wrong, error, 0).argmax(), error.shape)
         raise AssertionError(
             f"{name}: {wrong.sum()} of {wrong.size} values are wrong. At {tuple(map(int, at))}: {float(out[at]):.6f}, "
-            f"not {values[at]:.6f} ± {slack[at]:.1e}"
+            f"not {right[at]:.6f} ± {slack[at]:.1e}"
         )
 
 

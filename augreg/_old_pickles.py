@@ -118,9 +118,10 @@ def upgraded_loader(state: dict[str, Any]) -> dict[str, Any]:
         batches = old._batches if custom else BatchSampler(sampler, old.batch_size, old.drop_last)
         if hasattr(sampler, "set_epoch") and getattr(sampler, "epoch", old._told) != old._told:
             reached = upcoming = (sampler.epoch, 0)
+    dataset = state["dataset"].wrapped
     if getattr(state["sampler"], "data_source", None) is state["dataset"]:  # torch's placeholder
-        state["sampler"].data_source = state["dataset"].wrapped
-    saved = {"version": 3, "dataset": state["dataset"].wrapped, "batches": batches, "replay": replay}
+        state["sampler"].data_source = dataset
+    saved = {"version": 3, "dataset": dataset, "batches": batches, "replay": replay}
     saved |= {"reached": reached, "upcoming": upcoming, "explicit": explicit}
     parts = {"dataset", "batch_sampler", "collate_fn", "_epochs", "_batches", "_collate", "_sender", "_seeds"}
     parts |= {"_peeked", "_position", "_stream_start"}

@@ -69,7 +69,7 @@ def tta(
     with _evaluating(model):
         logits = {pose: _logits(model, batch, pose) for pose in dict.fromkeys(poses)}
         width, is_mask = logits[poses[0]].shape[1], logits[poses[0]].ndim > 2
-        if is_mask and _declared(pipeline, BinaryMasks):
+        if is_mask and _declared(pipeline, BinaryMasks) is not None:
             mean = sum(logits[pose].sigmoid() for pose in poses) / len(poses)
         else:
             meanings = {pose: _meanings(pipeline, pose, max(width, 2), is_mask) for pose in logits}

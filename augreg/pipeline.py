@@ -145,8 +145,8 @@ class Pipeline:
             out, entries = self(images, entries, ids, epoch)
             return {"image": out, **entries}
         batch = route.as_batch(images)
-        out, targets = route.finish(route.prepare(batch, labels, _keys(ids, epoch, batch)))
-        return out if labels is None else (out, targets)
+        result = route.finish(route.prepare(batch, labels, _keys(ids, epoch, batch)))
+        return result[0] if labels is None else result
 
     def plan(self, images: Any, labels: Any = None, ids: Any = None, epoch: int | None = None) -> Plan:
         """What a call with the same arguments would do, with no pixel touched. Print it to see each sample's draws."""
@@ -176,12 +176,9 @@ class Pipeline:
         steps = eval_forms(self.steps) if self.spec.eval_steps is None else self.spec.eval_steps
         result = self.changed(steps=steps, guard=None, eval_steps=None)
         if self.spec.eval_steps is None:
-            crops = (
-                slot
-                for slot in self.route.program.slots
-                if isinstance(slot.step, RandomCrop | RandomResizedCrop)
-            )
-            result.route.program.derived_crop = next((slot.name for slot in crops), None)
+            slots = self.route.program.slots
+            crops = (slot.name for slot in slots if isinstance(slot.step, RandomCrop | RandomResizedCrop))
+            result.route.program.derived_crop = next(crops, None)
         return result
 
     @property

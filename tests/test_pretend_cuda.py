@@ -79,7 +79,7 @@ def on_both(cuda, pipeline, images, targets):
 @pytest.mark.parametrize("kind", contract.KINDS, ids=lambda kind: kind.__name__)
 def test_every_step_runs_on_the_card(cuda, kind):
     pipeline = contract.build(kind(*contract.ARGUMENTS.get(kind.__name__, ())))
-    if pipeline.route.program.external:
+    if pipeline.route.program.external_step:
         pytest.skip("it runs on the CPU")
     targets = contract.targets_of(pipeline)
     on_both(cuda, pipeline, torch.from_numpy(contract.IMAGES).permute(0, 3, 1, 2), targets)

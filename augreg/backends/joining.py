@@ -47,8 +47,8 @@ class Joining:
         assert isinstance(join, Collage)
         if (folded := _foldable(before)) is None:
             lowered = backends.lower(backend, before, count, batch)
-            images = batching.render_each(lowered, batch, slice(0, count), join.sizes, Output())
-            batch = Batch(images, join.sizes, frames=batch.frames)
+            listed = batching.render_each(lowered, batch, slice(0, count), join.sizes, Output())
+            batch = Batch(list(listed), join.sizes, frames=batch.frames)
         chain = _first_chain(after)
         pieces = Pieces.of(join, chain)
         after = [unmoved(pieces.sizes), *after[len(chain) :]]

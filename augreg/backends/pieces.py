@@ -66,7 +66,7 @@ class Pieces(NamedTuple):
 
     def calls(self, on_host: bool) -> Iterator[tuple[Ints, tuple[slice, slice] | None]]:
         """Which pieces to render together: one alone, in the rows and columns of its box, or one of every picture."""
-        used = (self.boxes[:, 2:] > self.boxes[:, :2]).all(1)
+        used = np.asarray((self.boxes[:, 2:] > self.boxes[:, :2]).all(1))
         if all_equal(self.sizes) and not (on_host and self.sizes[0].prod() > _WORTH_A_CALL):
             for piece in range(PIECES):
                 if len(rows := np.flatnonzero(used[piece::PIECES])):

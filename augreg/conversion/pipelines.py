@@ -50,9 +50,11 @@ def converted(
     targets = arguments.get("targets")
     has_fill = any(isinstance(one, Segmentation) and one.fill is not None for one in _each_of(targets))
     train = Context.before(transform, overrides_mask_fill=has_fill)
-    steps, messages = train.steps_of(transform), []
+    steps, messages = train.steps_of(transform), list[str]()
     unconverted = list(train.unconverted)
-    options = {name: train.options[name] for name in ("dtype", "classes") if name in train.options}
+    options: dict[str, Any] = {
+        name: train.options[name] for name in ("dtype", "classes") if name in train.options
+    }
     if evaluation is not None:
         test = Context.before(
             evaluation, overrides_mask_fill=has_fill, evaluating=True, mask_fills=train.mask_fills
@@ -79,7 +81,11 @@ def converted(
             f"{', '.join(train.skippable)} can skip its preprocessing, so that samples come out in other sizes or "
             "scales. The converted pipeline always preprocesses, and skips only the random steps"
         )
-    if "targets" not in arguments and (mirror := pipeline.route.program.mirrors) and _has_keypoints(targets):
+    if (
+        "targets" not in arguments
+        and (mirror := pipeline.route.program.mirroring_step)
+        and _has_keypoints(targets)
+    ):
         messages.append(
             f"{mirror} mirrors the keypoints, and as in the original, left and right don't trade places. If they "
             "have sides, give targets=ar.Keypoints(names, origin='center')"

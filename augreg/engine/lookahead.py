@@ -95,7 +95,7 @@ class NextCalls:
     """What to expect of calls without ids: more calls with as many images of the same size, numbered on."""
 
     def __init__(self, program: Program) -> None:
-        self._possible = not (program.reads_classes or program.needs_epoch)
+        self._possible = not (program.reads_classes or program.epoch_step)
         self._most = most_ahead(program)
         self._known: tuple[tuple[object, ...], int, PlanCache] | None = None  # context, first number, cache
 

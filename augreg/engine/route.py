@@ -63,9 +63,9 @@ class Route:
         fill = spec.fill if isinstance(spec.fill, tuple) else (spec.fill,)
         sampling = Sampling(BORDERS.index(spec.border), fill, spec.interpolation)
         self.program = Program(spec.steps, spec.classes, spec.guard, spec.seed, sampling)
-        if self.program.external and backend == "torch":
+        if self.program.external_step and backend == "torch":
             raise ValueError(
-                f"{self.program.external} runs on the CPU only, so it can't be used with backend='torch'"
+                f"{self.program.external_step} runs on the CPU only, so it can't be used with backend='torch'"
             )
         self.batching = Batching(spec.batching, spec.pad_multiple)
         self.target = (
@@ -76,12 +76,14 @@ class Route:
         self.declared, self._declaration = spec.targets is not None, spec.targets
         # If so, no plan can be drawn before its batch's targets are read.
         self.reads_targets = self.declared and bool(
-            self.program.reads_classes or self.program.needs_regions or self.program.object_paster
+            self.program.reads_classes or self.program.region_step or self.program.pasting_step
         )
         self.backend, self.clips, self.counter = backend, spec.clips, counter
         self._output = backends.Output(DTYPES[spec.dtype], spec.channels_last)
         # Only our own draws are made early. A user's `draw` is called with each batch as it comes.
-        self.plans_ahead = not (self.reads_targets or self.program.external or self.program.has_custom_steps)
+        self.plans_ahead = not (
+            self.reads_targets or self.program.external_step or self.program.has_custom_steps
+        )
         self._next_calls = NextCalls(self.program)
 
     def as_batch(self, images: Any, in_loader: bool = False) -> Batch:
@@ -92,7 +94,7 @@ class Route:
     ) -> Parts:
         parts = split(samples, image_key, label_key, self.target.needed_by, self._declaration)
         others = parts.rest if parts.keys else dict(enumerate(parts.rest))
-        if others and self.program.mover and may_hold_images(others):
+        if others and self.program.moving_step and may_hold_images(others):
             warn_if_undeclared(others, self.program, self.as_batch(parts.images[:1], True).sizes[0], True)
         return parts
 
@@ -113,7 +115,7 @@ class Route:
         single, frames = (images.single, images.frames) if isinstance(images, Batch) else (False, 1)
         indexes = keys.ids if indexes is None and keys is not None and not keys.origin else indexes
         read = self.read_targets(targets, sizes, single, frames, indexes)
-        if program.external and len(sizes):
+        if program.external_step and len(sizes):
             batch = images if isinstance(images, Batch) else images.read(None)[0]
             return self._through_external_steps(batch, read, self._samples(sizes, read, keys))
         if isinstance(images, Batch) and not len(sizes):
@@ -212,7 +214,7 @@ class Route:
 
     def _with_pastes(self, plan: Plan, read: Read) -> Plan:
         """CopyPaste's masks come from the objects, so they are filled in last."""
-        if self.program.object_paster and not isinstance(self.target, Labels):
+        if self.program.pasting_step and not isinstance(self.target, Labels | Relay):
             plan.drawn.stages = self.target.with_pastes(read.values, plan.drawn.stages)
         return plan
 
@@ -224,14 +226,14 @@ class Route:
 
     def _samples(self, sizes: Sizes, read: Read, keys: SampleKeys | None, counted: bool = False) -> Samples:
         program = self.program
-        if program.needs_ids and (keys is None or keys.origin):
+        if program.label_noise_step and (keys is None or keys.origin):
             raise ValueError(
-                f"{program.needs_ids} gives a sample the same wrong label in every epoch, so it needs ids. "
+                f"{program.label_noise_step} gives a sample the same wrong label in every epoch, so it needs ids. "
                 "Pass ids= and epoch=, or use ar.DataLoader with a data set that has indexes"
             )
-        if program.needs_epoch and (keys is None or counted):
+        if program.epoch_step and (keys is None or counted):
             raise ValueError(
-                f"{program.needs_epoch} has epochs=, so it needs to know the epoch. "
+                f"{program.epoch_step} has epochs=, so it needs to know the epoch. "
                 "Pass ids= and epoch=, or use ar.DataLoader"
             )
         keys = keys or numbered(*self.counter.take(len(sizes)), len(sizes))
@@ -241,7 +243,7 @@ class Route:
 
     def _through_external_steps(self, batch: Batch, read: Read, samples: Samples) -> Prepared:
         """Run up to the last external step. What follows one can be planned once it has shown its output's sizes."""
-        _check_on_host(batch, self.program.external)
+        _check_on_host(batch, self.program.external_step)
         self.program.check(batch)
         steps: list[Any] = [slot.step for slot in self.program.slots if slot.traits.is_external]
         targets, followed = read.values, 0  # the number of stages that the targets have been through

@@ -71,9 +71,9 @@ class PipelineSpec:
         if self.eval_steps is not None:
             _check_eval_steps(self.eval_steps, self.steps)
         for step in self.steps if self.eval_steps is None else ():
-            if isinstance(step, Albumentations) and (name := step.sets_size):
+            if isinstance(step, Albumentations) and (sizing := step.sets_size):
                 warnings.warn(
-                    f"{name} is preprocessing, and Albumentations is off in evaluation, which then sees other sizes. "
+                    f"{sizing} is preprocessing, and Albumentations is off in evaluation, which then sees other sizes. "
                     "Use augreg's own step, give eval_steps, or convert the whole pipeline with ar.convert",
                     stacklevel=1,
                 )

@@ -62,7 +62,8 @@ class Paste(NamedTuple):
     masks: NDArray[np.bool_] | None = None  # (N, H, W): the pixels that come from the partner
 
     def take(self, rows: slice | Ints) -> Paste:
-        chosen, masks = (None if one is None else one[rows] for one in (self.chosen, self.masks))
+        chosen = None if self.chosen is None else self.chosen[rows]
+        masks = None if self.masks is None else self.masks[rows]
         return Paste(self.offsets[rows], self.fraction, self.seeds[rows], self.sizes[rows], chosen, masks)
 
     @property

@@ -93,7 +93,7 @@ class History(Protocol):
 
 
 @dataclass(eq=False)
-class Drawn:
+class PlanData:
     """The draws for one or more batches, which all slices of a plan share."""
 
     stages: tuple[Stage, ...]
@@ -113,7 +113,7 @@ class Plan:
     A slice of whole batches is a plan too, and costs nothing until its arrays are read.
     """
 
-    def __init__(self, drawn: Drawn, rows: slice | None = None) -> None:
+    def __init__(self, drawn: PlanData, rows: slice | None = None) -> None:
         self.drawn = drawn
         self.rows = slice(0, len(drawn.sizes)) if rows is None else rows
 
@@ -196,8 +196,8 @@ class Plan:
     def with_classes(self, classes: Classes) -> Plan:
         return Plan(replace(self._own_rows(), classes=classes))
 
-    def _own_rows(self) -> Drawn:
-        return Drawn(
+    def _own_rows(self) -> PlanData:
+        return PlanData(
             self.stages, self.source_sizes, self.sizes, self.classes, self.outcomes, self.drawn.class_names
         )
 

@@ -14,31 +14,31 @@ from augreg.ops.stages import Bools, Sizes
 from augreg.planning.compose import compose
 from augreg.planning.slots import FALLBACK, Slot
 from augreg.steps import registry
-from augreg.steps.base import Action, Move, Request
+from augreg.steps.base import Action, DrawRequest, Move
 from augreg.steps.choices import Part
 
 
-class Draw(NamedTuple):
+class SlotDraw(NamedTuple):
     slot: Slot
-    request: Request
+    request: DrawRequest
     actions: list[Action]  # with a row for each of `request.rows`
     sizes: Sizes  # of all samples, before this step
 
 
-Draws = list[Draw | None]  # one for each slot; None if no sample reached it
+Draws = list[SlotDraw | None]  # one for each slot; None if no sample reached it
 
 
 def draw(
     slot: Slot, samples: Samples, sizes: Sizes, rows: Ints | None, class_names: tuple[str, ...] | None
-) -> Draw | None:
+) -> SlotDraw | None:
     if rows is not None and not len(rows):
         return None
     keys, own_sizes = (samples.keys, sizes) if rows is None else (samples.keys[rows], sizes.take(rows, 0))
     chance = getattr(slot.step, "p", 1.0)
     on = Stream(keys, slot.stream).block(1)[0] < chance if chance < 1 else None
     stream = slot.path[-1][0] if isinstance(slot.step, Part) else slot.stream
-    request = Request(Stream(keys, stream, first=1), own_sizes, on, samples, rows, class_names)
-    return Draw(slot, request, slot.step.act(request), sizes)
+    request = DrawRequest(Stream(keys, stream, first=1), own_sizes, on, samples, rows, class_names)
+    return SlotDraw(slot, request, slot.step.act(request), sizes)
 
 
 def draw_all(
@@ -77,11 +77,11 @@ def draw_all(
     return draws, sizes_after
 
 
-def _branch_members(choice: Draw) -> dict[tuple[int, int], Ints | None]:
+def _branch_members(choice: SlotDraw) -> dict[tuple[int, int], Ints | None]:
     traits, stream, request = choice.slot.traits, choice.slot.stream, choice.request
-    if traits.pick is None and request.on is None:
+    if not traits.picks and request.on is None:
         return {(stream, 0): request.rows}
-    picks = np.zeros(len(request.size), np.int64) if traits.pick is None else traits.pick(request)
+    picks = choice.slot.step.pick_branches(request)
     picks = picks if request.on is None else np.where(request.on, picks, FALLBACK)
     order = picks.astype(np.int16).argsort(kind="stable")
     rows = order if request.rows is None else request.rows[order]
@@ -92,7 +92,7 @@ def _branch_members(choice: Draw) -> dict[tuple[int, int], Ints | None]:
     }
 
 
-def sizes_after_draw(drawn: Draw) -> Sizes:
+def sizes_after_draw(drawn: SlotDraw) -> Sizes:
     sizes, request = drawn.sizes, drawn.request
     for action in drawn.actions:
         if isinstance(action, Move) and action.sizes is not request.size:
@@ -104,7 +104,7 @@ def sizes_after_draw(drawn: Draw) -> Sizes:
     return sizes
 
 
-def collage_of(mosaic: Draw | None, sizes: Sizes) -> Collage:
+def collage_of(mosaic: SlotDraw | None, sizes: Sizes) -> Collage:
     """A mosaic's draws for all samples, which have `sizes`. Those that did not reach it show only themselves."""
     count = len(sizes)
     whole = Collage(
@@ -118,7 +118,7 @@ def collage_of(mosaic: Draw | None, sizes: Sizes) -> Collage:
     return whole._replace(canvas=own.canvas)
 
 
-def orientations(draws: Sequence[Draw | None], count: int) -> Floats:
+def orientations(draws: Sequence[SlotDraw | None], count: int) -> Floats:
     """The (N, 2, 2) product of the steps that change orientation. A crop's stretching doesn't count."""
     product = np.zeros((2, 2, count))
     product[0, 0] = product[1, 1] = 1

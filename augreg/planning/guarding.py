@@ -11,7 +11,7 @@ from augreg.guard.rules import FORBIDDEN, Rules
 from augreg.ops.blending import blend
 from augreg.ops.plan import Classes, GuardOutcome, Samples
 from augreg.ops.stages import Bools, Effect, External
-from augreg.planning.draws import Draw, Draws, draw, orientations
+from augreg.planning.draws import Draws, SlotDraw, draw, orientations
 from augreg.steps.base import Move
 
 REDRAWS = 8  # a power of two
@@ -78,7 +78,7 @@ def judges_sizes(draws: Draws) -> bool:
     )
 
 
-def _again(drawn: Draw, samples: Samples, origins: Ints | None, allowed: Bools | None) -> Draw | None:
+def _again(drawn: SlotDraw, samples: Samples, origins: Ints | None, allowed: Bools | None) -> SlotDraw | None:
     """The same slot with other keys. Samples keep their branch. `origins` are their rows in the first draw."""
     reached = allowed
     if drawn.request.rows is not None:
@@ -90,7 +90,7 @@ def _again(drawn: Draw, samples: Samples, origins: Ints | None, allowed: Bools |
     return draw(drawn.slot, samples, sizes, rows, drawn.request.class_names)
 
 
-def _told_who_is_guarded(drawn: Draw | None, guarded: Bools) -> Draw | None:
+def _told_who_is_guarded(drawn: SlotDraw | None, guarded: Bools) -> SlotDraw | None:
     """Guarded samples skip what the guard can't judge."""
     if not drawn or not drawn.actions:
         return drawn

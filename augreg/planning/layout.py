@@ -18,13 +18,13 @@ from augreg.ops.operation import Operation
 from augreg.ops.plan import Samples
 from augreg.ops.stages import SHARP, Effect, External, Matrices, Mix, Parameter, Sizes, Stage, Warp
 from augreg.planning.compose import compose
-from augreg.planning.draws import Draw, Draws, collage_of
+from augreg.planning.draws import Draws, SlotDraw, collage_of
 from augreg.planning.links import Link, Sampling, joins, samplings
 from augreg.planning.slots import Slot
 from augreg.steps.base import Displacement, Distortion, Move, affine
 
 
-class Filled(NamedTuple):
+class BatchDraws(NamedTuple):
     """One batch's draws, as stage layouts need them."""
 
     samples: Samples
@@ -34,7 +34,7 @@ class Filled(NamedTuple):
     def sizes_before(self, slot: int) -> Sizes:
         return self.sizes_after[slot - 1] if slot else self.samples.sizes
 
-    def actions(self, parts: Sequence[tuple[int, int]]) -> list[tuple[Draw, Any]]:
+    def actions(self, parts: Sequence[tuple[int, int]]) -> list[tuple[SlotDraw, Any]]:
         return [(one, one.actions[action]) for slot, action in parts if (one := self.draws[slot])]
 
 
@@ -42,10 +42,10 @@ class Filled(NamedTuple):
 class StageLayout:
     parts: list[tuple[int, int]] = field(default_factory=list)  # a slot, and one of its actions
 
-    def drawn(self, filled: Filled) -> list[tuple[Draw, Any]]:
+    def drawn(self, filled: BatchDraws) -> list[tuple[SlotDraw, Any]]:
         return filled.actions(self.parts)
 
-    def build(self, filled: Filled) -> Iterator[Stage]:
+    def build(self, filled: BatchDraws) -> Iterator[Stage]:
         raise NotImplementedError
 
 
@@ -60,7 +60,7 @@ class WarpLayout(StageLayout):
     def _fill(self) -> tuple[float, ...]:
         return next((link for link in self.links if link.shows_fill), self.links[0]).sampling.fill
 
-    def build(self, filled: Filled) -> Iterator[Stage]:
+    def build(self, filled: BatchDraws) -> Iterator[Stage]:
         joined = False
         for link in self.links:
             if drawn := filled.actions(link.parts):
@@ -69,7 +69,7 @@ class WarpLayout(StageLayout):
         if self.converts and not joined:
             yield self._warp(self.links[0], [], filled, joined)
 
-    def _warp(self, link: Link, drawn: list[tuple[Draw, Any]], filled: Filled, joined: bool) -> Warp:
+    def _warp(self, link: Link, drawn: list[tuple[SlotDraw, Any]], filled: BatchDraws, joined: bool) -> Warp:
         source, sampling = filled.sizes_before(link.first_slot), link.sampling
         count, product, lattices, by_center = len(source), None, None, None
         borders, waves = np.full(count, sampling.border, np.uint8), np.empty((count, 0, 5))
@@ -109,7 +109,7 @@ class EffectLayout(StageLayout):
 
     operation: Operation
 
-    def build(self, filled: Filled) -> Iterator[Stage]:
+    def build(self, filled: BatchDraws) -> Iterator[Stage]:
         drawn, count = self.drawn(filled), len(filled.samples.keys)
         if len(drawn) == 1 and drawn[0][0].request.rows is None:
             yield drawn[0][1]
@@ -130,7 +130,7 @@ class EffectLayout(StageLayout):
 class MixLayout(StageLayout):
     """Mixing steps in a row. Within a batch, two that touch different samples act at once, on unmixed partners."""
 
-    def build(self, filled: Filled) -> Iterator[Stage]:
+    def build(self, filled: BatchDraws) -> Iterator[Stage]:
         count, sizes = len(filled.samples.keys), filled.sizes_before(self.parts[0][0])
         batches = filled.samples.batch_numbers()
         layers: list[Mix] = []
@@ -153,13 +153,13 @@ class MixLayout(StageLayout):
 
 
 class CollageLayout(StageLayout):
-    def build(self, filled: Filled) -> Iterator[Stage]:
+    def build(self, filled: BatchDraws) -> Iterator[Stage]:
         ((slot, _),) = self.parts
         yield collage_of(filled.draws[slot], filled.sizes_before(slot))
 
 
 class PasteLayout(StageLayout):
-    def build(self, filled: Filled) -> Iterator[Stage]:
+    def build(self, filled: BatchDraws) -> Iterator[Stage]:
         for one, paste in self.drawn(filled):
             offsets, seeds = (
                 _scattered(len(one.sizes), [(one.request.rows, values)], np.int64)
@@ -169,7 +169,7 @@ class PasteLayout(StageLayout):
 
 
 class ExternalLayout(StageLayout):
-    def build(self, filled: Filled) -> Iterator[Stage]:
+    def build(self, filled: BatchDraws) -> Iterator[Stage]:
         drawn, count = self.drawn(filled), len(filled.samples.keys)
         on, seeds, guarded = np.zeros(count, bool), np.zeros(count, np.int64), np.zeros(count, bool)
         for one, external in drawn:

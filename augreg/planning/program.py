@@ -10,19 +10,20 @@ from augreg.core.rng import Stream, derive, digest
 from augreg.guard import Guard
 from augreg.ops.batch import Batch
 from augreg.ops.joins import Collage, Paste
-from augreg.ops.plan import Classes, Drawn, Plan, Samples
+from augreg.ops.plan import Classes, Plan, PlanData, Samples
 from augreg.ops.stages import MIRRORING, Bools, Sizes
 from augreg.planning import guarding, mosaic, reflection, regions
 from augreg.planning.draws import DrawHistory, draw_all
-from augreg.planning.layout import Filled, lay_out
+from augreg.planning.layout import BatchDraws, lay_out
 from augreg.planning.links import Sampling, samplings
 from augreg.planning.slots import Slot, check_order, flatten
 from augreg.steps import registry
 from augreg.steps.base import Distortion, Step, Traits
+from augreg.steps.labels import LabelNoise, LabelSmoothing
 
 
 class Program:
-    """Attributes such as `mixer` hold the name of the first step with a trait, for messages, or else None."""
+    """An attribute that ends in `_step` is the name of the first step of that kind, for messages, or else None."""
 
     def __init__(
         self,
@@ -45,33 +46,35 @@ class Program:
         )
         self._segments = lay_out(self.slots, sampling)
         self._channel_needs = _channel_needs(self.slots, len(sampling.fill))
-        self._image_checks = [slot.traits.check_images for slot in self.slots if slot.traits.check_images]
-        self._label_noise = [
-            (slot.traits.corrupt_labels, slot.stream) for slot in self.slots if slot.traits.corrupt_labels
+        leaves = [slot.step for slot in self.slots]
+        self._image_checks = [
+            step.check_images for step in leaves if type(step).check_images is not Step.check_images
         ]
-        self.smoothings = [slot.traits.smooth_labels for slot in self.slots if slot.traits.smooth_labels]
-        for slot in self.slots:
-            if slot.traits.check_classes:
-                slot.traits.check_classes(class_names)
+        self._label_noise = [
+            (slot.step.corrupt, slot.stream) for slot in self.slots if isinstance(slot.step, LabelNoise)
+        ]
+        self.smoothings = [step.smooth for step in leaves if isinstance(step, LabelSmoothing)]
+        for step in leaves:
+            step.check_classes(class_names)
 
-        self.mixer = self.first(lambda traits: traits.mixes_samples)
+        self.mixing_step = self.first(lambda traits: traits.mixes_samples)
         self._mosaic_slot = next((at for at, slot in enumerate(self.slots) if slot.traits.is_mosaic), None)
-        self.object_paster = self.first(lambda traits: Paste in traits.actions)
-        self.derived_crop: str | None = (
-            None  # set by `for_eval`, if it has turned a random crop into a central one
-        )
-        self.external = self.first(lambda traits: traits.is_external)
-        self.needs_ids = self.first(lambda traits: traits.corrupt_labels)
-        self.needs_epoch = self.first(lambda traits: traits.needs_epoch)
-        self.needs_regions = self.first(lambda traits: traits.needs_regions)
+        self.pasting_step = self.first(lambda traits: Paste in traits.actions)
+        self.derived_crop: str | None = None  # a random crop that `for_eval` has made a central one
+        self.external_step = self.first(lambda traits: traits.is_external)
+        self.label_noise_step = self.first(lambda traits: traits.corrupts_labels)
+        self.epoch_step = self.first(lambda traits: traits.needs_epoch)
+        self.region_step = self.first(lambda traits: traits.needs_regions)
         self.region_kinds = {kind for slot in self.slots for kind in slot.traits.needs_regions}
-        self.mover = self.first(lambda traits: traits.moves_pixels or traits.hides_geometry)
-        self.mirrors = self.first(lambda traits: traits.can_mirror)
-        self.needs_unit_range = self.first(lambda traits: traits.needs_unit_range)
-        self.label_step = self.first(lambda traits: traits.corrupt_labels or traits.smooth_labels)
+        self.moving_step = self.first(lambda traits: traits.moves_pixels or traits.hides_geometry)
+        self.mirroring_step = self.first(lambda traits: traits.can_mirror)
+        self.unit_range_step = self.first(lambda traits: traits.needs_unit_range)
+        self.label_step = self.first(lambda traits: traits.corrupts_labels or traits.smooths_labels)
         # Who reads the samples' classes while drawing. If nobody does, plans can be drawn before the labels are known.
         self.reads_classes = (
-            "the guard" if guard else self.first(lambda traits: traits.check_classes or traits.corrupt_labels)
+            "the guard"
+            if guard
+            else self.first(lambda traits: traits.reads_classes or traits.corrupts_labels)
         )
         # A lattice is far larger than other draws, so few samples should be planned ahead.
         self.has_lattices = any(Distortion in slot.traits.actions for slot in self.slots)
@@ -120,8 +123,8 @@ class Program:
                 "the axes is (N, T, C, H, W) in a tensor, and (N, T, H, W, C) in an array. If yours is "
                 "(N, C, T, H, W), pass clips.transpose(1, 2)"
             ) from None
-        if self.needs_unit_range:
-            batch.check_unit_range(self.needs_unit_range)
+        if self.unit_range_step:
+            batch.check_unit_range(self.unit_range_step)
         if (fill := self._brightest_fill) > 1 and batch.holds_integers:
             warnings.warn(
                 f"fill is {fill:g}, and integer images are scaled to 0..1 before it is used, so it is far brighter "
@@ -144,9 +147,8 @@ class Program:
 
     def plan(self, samples: Samples, external_sizes: Sequence[Sizes] | None = None) -> Plan:
         """With `external_sizes`, the stages end at the first external step whose output sizes are not among them."""
-        blind = (
-            samples._replace(regions=None) if samples.regions else samples
-        )  # until earlier steps are settled
+        # Steps see the targets only once the steps before them are settled.
+        blind = samples._replace(regions=None) if samples.regions else samples
         draws, sizes_after = draw_all(self.slots, blind, self.class_names, external_sizes)
         classes, outcomes, guarded, relabels = samples.classes, None, None, None
         unsettled = samples.regions is not None
@@ -162,7 +164,7 @@ class Program:
             draws, sizes_after = regions.settled(
                 draws, sizes_after, samples, externals[: len(external_sizes or ())]
             )
-        filled = Filled(samples, draws, sizes_after)
+        filled = BatchDraws(samples, draws, sizes_after)
         segments = self._segments if external_sizes is None else self._segments[: len(external_sizes) + 1]
         stages = [stage for segment in segments for layout in segment for stage in layout.build(filled)]
         if relabels is not None:
@@ -172,7 +174,9 @@ class Program:
         classes, mislabeled = self._with_label_noise(classes, samples)
         history = DrawHistory(draws, len(samples.keys), mislabeled)
         sizes = filled.sizes_before(len(self.slots))
-        return Plan(Drawn(tuple(stages), samples.sizes, sizes, classes, outcomes, self.class_names, history))
+        return Plan(
+            PlanData(tuple(stages), samples.sizes, sizes, classes, outcomes, self.class_names, history)
+        )
 
     def _with_label_noise(
         self, classes: Classes | None, samples: Samples

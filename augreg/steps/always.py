@@ -10,7 +10,7 @@ import numpy as np
 
 from augreg.core.rng import Stream, derive
 from augreg.ops.plan import Samples
-from augreg.steps.base import Distortion, Request, Step, Traits
+from augreg.steps.base import Distortion, DrawRequest, Step, Traits
 from augreg.steps.choices import checked_steps
 
 _TRIAL_SAMPLES = 64
@@ -58,7 +58,7 @@ def is_deterministic(step: Step) -> bool:
     traits = step.traits
     if step.for_eval() == step:
         return True
-    if getattr(step, "p", 1) < 1 or traits.pick or traits.is_external or traits.mixes_samples:
+    if getattr(step, "p", 1) < 1 or traits.picks or traits.is_external or traits.mixes_samples:
         return False
     if traits.branches:
         return all(is_deterministic(one) for one in traits.branches[0])
@@ -67,7 +67,7 @@ def is_deterministic(step: Step) -> bool:
     keys, sizes = derive(0, np.arange(_TRIAL_SAMPLES)), np.tile(_TRIAL_SIZE, (_TRIAL_SAMPLES, 1))
     try:
         return _rows_are_equal(
-            step.act(Request(Stream(keys, 0), sizes, None, Samples(keys, sizes), None, None))
+            step.act(DrawRequest(Stream(keys, 0), sizes, None, Samples(keys, sizes), None, None))
         )
     except ValueError:  # a random crop that is larger than the trial's images
         return False

@@ -12,7 +12,7 @@ from augreg.core.rng import Floats, Ints, Stream
 from augreg.ops import blending
 from augreg.ops.stages import Effect
 from augreg.steps import torchvision_policy as operations
-from augreg.steps.base import Action, Request, Step, Traits
+from augreg.steps.base import Action, DrawRequest, Step, Traits
 from augreg.steps.choices import Part
 
 _RANGES = operations.Ranges(shift=1 / 3, bits=(4, 0))
@@ -80,7 +80,7 @@ class ChainMark(Part):
     def traits(self) -> Traits:
         return Traits(actions=(blending.fork if self.chain is None else blending.blend,))
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         if self.chain is None:
             return [Effect(blending.fork, None, {"chains": self.owner.width})]
         weight = self.owner.weights(request.rng)[self.chain]
@@ -97,9 +97,9 @@ class ChainLayer(Part):
     def traits(self) -> Traits:
         levels = [level / 9 for level in range(self.owner.severity)]
         steps = (operations.operation(name, levels, _RANGES, judged=False) for name in self.names)
-        return Traits(branches=tuple((step,) for step in steps), pick=self._pick)
+        return Traits(branches=tuple((step,) for step in steps), picks=True)
 
-    def _pick(self, request: Request) -> Ints:
+    def pick_branches(self, request: DrawRequest) -> Ints:
         width, layers = self.owner.width, self.owner.depth or _DEEPEST
         # The stream starts with the weights' draws. Then each chain has one for its depth, and one for each layer.
         draws = request.rng.block(width + 2 + width * (1 + layers))[width + 2 + self.chain * (1 + layers) :]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from augreg.steps import registry
 _IDENTITY = np.eye(3)
 
 
-class Request(NamedTuple):
+class DrawRequest(NamedTuple):
     """The samples that a step draws for. Inside a choice, these are only the samples that took its branch."""
 
     rng: Stream
@@ -79,9 +79,7 @@ class Traits(NamedTuple):
 
     changes_orientation: bool = False  # so the guard judges it
     can_mirror: bool = False  # so left and right may swap
-    needs_regions: tuple[
-        int, ...
-    ] = ()  # the kinds of Regions that it reads. The targets must have one of them
+    needs_regions: tuple[int, ...] = ()  # the kinds of Regions that it reads. The targets must have one
     drops_by_center: bool = False  # where it crops, objects whose centers it cuts away are dropped
     hides_geometry: bool = False  # it may move pixels in a way that no plan shows
     ends_warp: bool = False  # what it crops away must not come back
@@ -99,21 +97,18 @@ class Traits(NamedTuple):
     unit_range: bool = False  # it needs values in 0..1, even if none of its operations does
     channels: int | None = None  # the one number of channels that it takes
     gives_channels: int | None = None  # the number of channels after it, if it sets that
-    check_images: Callable[[Batch], None] | None = None
 
-    # A choice: `pick` gives each sample's branch, or -1 for `fallback`. With no `pick`, there is one branch.
+    # A choice. If it `picks`, its `pick_branches` gives each sample's branch. Otherwise there is one branch.
     branches: tuple[tuple[Step, ...], ...] = ()
     fallback: tuple[Step, ...] = ()
+    picks: bool = False
     picks_one: bool = False  # its branches are alternatives
-    pick: Callable[[Request], Ints] | None = None
-    check_classes: Callable[[tuple[str, ...] | None], object] | None = (
-        None  # set if it reads the samples' classes
-    )
+    reads_classes: bool = False
     needs_epoch: bool = False
     sampling: OwnSampling | None = None  # for the steps in its branches
 
-    corrupt_labels: Callable[[Stream, Ints, int], Ints] | None = None
-    smooth_labels: Callable[[NDArray[np.float32]], NDArray[np.float32]] | None = None
+    corrupts_labels: bool = False
+    smooths_labels: bool = False
     class_count: int | None = None
 
     @property
@@ -174,8 +169,18 @@ class Step:
         """The arguments in their standard form."""
         return {}
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         return []
+
+    def pick_branches(self, request: DrawRequest) -> Ints:
+        """For a choice: each sample's branch, or -1 for the fallback."""
+        return np.zeros(len(request.size), np.int64)
+
+    def check_images(self, batch: Batch) -> None:
+        """Warn of images that the arguments don't seem meant for."""
+
+    def check_classes(self, names: tuple[str, ...] | None) -> None:
+        """Refuse a pipeline whose classes the arguments don't fit."""
 
     def for_eval(self) -> Step | None:
         return None
@@ -211,7 +216,7 @@ class OperationStep(Step):
     def parameters(self, rng: Stream, size: Sizes) -> Mapping[str, Parameter]:
         raise NotImplementedError
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         return [Effect(self.operation, request.on, self.parameters(request.rng, request.size))]
 
 
@@ -243,7 +248,7 @@ class GeometricStep(Step):
         """
         raise NotImplementedError(f"{type(self).__name__} needs a method draw(self, rng, size)")
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         drawn = np.asarray(self.draw(request.rng, request.size), np.float64)
         if drawn.shape != (len(request.size), 3, 3):
             if drawn.ndim not in (2, 3) or drawn.shape[-2:] not in ((2, 2), (2, 3), (3, 3)):
@@ -256,7 +261,7 @@ class GeometricStep(Step):
         return moved(request, drawn, request.size)
 
 
-def moved(request: Request, matrices: Matrices, sizes: Sizes) -> list[Action]:
+def moved(request: DrawRequest, matrices: Matrices, sizes: Sizes) -> list[Action]:
     """A move of the samples that get the step. The others stay as they are, at their own size."""
     if request.on is not None:
         matrices = np.where(request.on, matrices.transpose(1, 2, 0), _IDENTITY[..., None]).transpose(2, 0, 1)
@@ -281,7 +286,7 @@ class PixelStep(Step):
         """New images from (n, C, H, W) float32 `images`. Each of `drawn` has the shape (n, 1, 1, 1)."""
         raise NotImplementedError(f"{type(self).__name__} needs a method apply(self, images, *drawn)")
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         drawn = self.draw(request.rng, request.size)
         columns = drawn if isinstance(drawn, tuple) else (drawn,)
         table = np.empty((len(request.size), len(columns)), np.float32)

@@ -13,7 +13,7 @@ from augreg.core.rng import Stream
 from augreg.ops import channels, color
 from augreg.ops.stages import Effect, Parameter, Sizes
 from augreg.steps.arguments import WholeRange, ends, several, span
-from augreg.steps.base import Action, OperationStep, Request, Step, Traits
+from augreg.steps.base import Action, DrawRequest, OperationStep, Step, Traits
 from augreg.steps.noise import noise_keys
 
 
@@ -124,7 +124,7 @@ class Channels(Step):
         actions = (*[color.saturation] * (self.count == 1), channels.set_channel_count)
         return Traits(actions=actions, unconditional=True, gives_channels=self.count)
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         request.rng.note("gray" if self.count == 1 else "RGB")
         to_gray = [Effect(color.saturation, None, {"factor": 0})] * (self.count == 1)
         return [*to_gray, Effect(channels.set_channel_count, None, {"count": self.count})]

@@ -14,7 +14,7 @@ from augreg.core.checks import integer, is_number, show, suggest
 from augreg.core.rng import Ints
 from augreg.io import config
 from augreg.steps.arguments import several
-from augreg.steps.base import Request, Step, Traits
+from augreg.steps.base import DrawRequest, Step, Traits
 
 
 def checked_steps(steps: Any) -> tuple[Step, ...]:
@@ -85,10 +85,10 @@ class OneOf(Step):
     def traits(self) -> Traits:
         fallback = eval_forms([self]) if self.p < 1 else ()
         return Traits(
-            branches=tuple((step,) for step in self.steps), fallback=fallback, picks_one=True, pick=self._pick
+            branches=tuple((step,) for step in self.steps), fallback=fallback, picks_one=True, picks=True
         )
 
-    def _pick(self, request: Request) -> Ints:
+    def pick_branches(self, request: DrawRequest) -> Ints:
         if self.weights is None:
             return request.rng.integers(0, len(self.steps) - 1)
         edges = np.cumsum(self.weights)
@@ -141,10 +141,14 @@ class Group(Step):
         return Traits(
             branches=(self.steps,),
             fallback=eval_forms(self.steps) if limited or self.p < 1 else (),
-            pick=self._pick if limited else None,
-            check_classes=None if self.classes is None else self._indexes,
+            picks=limited,
+            reads_classes=self.classes is not None,
             needs_epoch=self.epochs is not None,
         )
+
+    def check_classes(self, names: tuple[str, ...] | None) -> None:
+        if self.classes is not None:
+            self._indexes(names)
 
     def _indexes(self, names: tuple[str, ...] | None) -> list[int]:
         indexes: list[int] = []
@@ -168,7 +172,7 @@ class Group(Step):
                 indexes += [index for index, name in enumerate(names) if name == wanted]
         return indexes
 
-    def _pick(self, request: Request) -> Ints:
+    def pick_branches(self, request: DrawRequest) -> Ints:
         classes, epochs = request.samples.classes, request.samples.epochs
         chosen = np.ones(len(request.samples.keys), bool)
         if self.epochs is not None:

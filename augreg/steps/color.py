@@ -16,7 +16,7 @@ from augreg.ops.batch import Batch
 from augreg.ops.operation import Operation
 from augreg.ops.stages import Effect, Parameter, Sizes
 from augreg.steps.arguments import Range, WholeRange, around, ends, several, span
-from augreg.steps.base import Action, OperationStep, Request, Step, Traits
+from augreg.steps.base import Action, DrawRequest, OperationStep, Step, Traits
 
 _JITTER = (color.brightness, color.contrast, color.saturation, color.hue, filters.sharpness)
 
@@ -70,7 +70,7 @@ class ColorJitter(Step):
         actions = used * (len(used) - 1) + used[:1] if self.shuffle else used
         return Traits(actions=(*actions, *[color.darken] * bool(self.darken)), unit_range=True)
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         effects: list[Effect] = []
         for op, draw in zip(_JITTER, request.rng.block(len(_JITTER)), strict=True):
             if (value := getattr(self, op.name)) != 0:
@@ -84,7 +84,7 @@ class ColorJitter(Step):
         return [*effects, *darkening(self.darken, request)]
 
 
-def _in_random_order(effects: list[Effect], request: Request) -> list[Effect]:
+def _in_random_order(effects: list[Effect], request: DrawRequest) -> list[Effect]:
     count = len(effects)
     order = request.rng.block(count).argsort(0)
     rounds = np.zeros_like(order)  # a new round starts wherever a sample's order goes back in the list
@@ -93,7 +93,7 @@ def _in_random_order(effects: list[Effect], request: Request) -> list[Effect]:
     return [effects[at % count]._replace(on=on[divmod(at, count)]) for at in range(count * (count - 1) + 1)]
 
 
-def darkening(levels: float, request: Request) -> list[Effect]:
+def darkening(levels: float, request: DrawRequest) -> list[Effect]:
     return [Effect(color.darken, request.on, {"amount": levels / 255})] if levels else []
 
 
@@ -211,7 +211,7 @@ class Equalize(Step):
             actions=(color.equalize if self.method == "pillow" else histograms.equalize_from_darkest,)
         )
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         request.rng.note("equalize")
         rule = {"of_luma": self.method == "luma", "bins": 255 if self.method == "without_white" else 256}
         return [Effect(self.traits.operations[0], request.on, {} if self.method == "pillow" else rule)]
@@ -262,18 +262,20 @@ class Normalize(OperationStep):
     @property
     def traits(self) -> Traits:
         pairs = self.per_channel()
-        in_bytes = self.max_value is None and any(mean > 2 or std >= 16 for mean, std in pairs)
         only_scales = self.max_value in (255, 65535) and set(pairs) == {(0, 1)}
         return Traits(
             actions=(self.operation,),
             unconditional=True,
             normalizes=not only_scales,
             channels=len(pairs) if len(pairs) > 1 else None,
-            check_images=self._warn_of_byte_units if in_bytes else None,
         )
 
-    def _warn_of_byte_units(self, batch: Batch) -> None:
-        if batch.holds_integers:
+    def check_images(self, batch: Batch) -> None:
+        if (
+            self.max_value is None
+            and batch.holds_integers
+            and (_largest(self.mean) > 2 or _largest(self.std) >= 16)
+        ):
             warnings.warn(
                 f"{self!r} looks meant for values in 0..255, but integer images are scaled to 0..1 first. "
                 "Divide mean and std by 255 (or by 65535 for uint16)",
@@ -288,6 +290,10 @@ class Normalize(OperationStep):
 
     def for_eval(self) -> Step:
         return self
+
+
+def _largest(values: Any) -> float:
+    return float(max(values) if isinstance(values, tuple) else values)
 
 
 __getattr__ = _old_pickles.module_getattr(__name__)

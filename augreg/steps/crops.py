@@ -19,7 +19,7 @@ from augreg.ops.plan import CORNER, KEYPOINT, PIXEL, Regions
 from augreg.ops.stages import Bools, Matrices, Sizes
 from augreg.steps import arguments
 from augreg.steps.arguments import Size, WholeRange, ends
-from augreg.steps.base import Action, Move, Request, Step, Traits, affine
+from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, affine
 
 Box = tuple[Any, Any, Any, Any]  # left, top, width, height
 _TRIES = 10
@@ -65,7 +65,7 @@ class CropOrResize(SizedStep):
     def checked(self) -> dict[str, Any]:
         return {"size": arguments.size("size", self.size)}
 
-    def box(self, request: Request) -> Box:
+    def box(self, request: DrawRequest) -> Box:
         raise NotImplementedError
 
     def resized(self, size: Sizes) -> Sizes:
@@ -76,10 +76,10 @@ class CropOrResize(SizedStep):
     def for_eval(self) -> CropOrResize:
         return self
 
-    def _matrices(self, request: Request, out: Sizes) -> Matrices:
+    def _matrices(self, request: DrawRequest, out: Sizes) -> Matrices:
         return shown(self.box(request), request.size, out)
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         out = self.resized(request.size)
         matrices = self._matrices(request, out)
         if request.on is not None:
@@ -142,7 +142,7 @@ class Resize(CropOrResize):
             out = out * self.max_size // out.max(1, keepdims=True).clip(min=self.max_size)
         return out.clip(min=1)
 
-    def box(self, request: Request) -> Box:
+    def box(self, request: DrawRequest) -> Box:
         request.rng.note("resize to {}×{}", *self.resized(request.size).T)
         return 0, 0, request.size[:, 1], request.size[:, 0]
 
@@ -190,7 +190,7 @@ class Letterbox(CropOrResize):
     def checked(self) -> dict[str, Any]:
         return super().checked() | {"anchor": choice("anchor", self.anchor, ("center", "top_left"))}
 
-    def box(self, request: Request) -> Box:
+    def box(self, request: DrawRequest) -> Box:
         canvas = np.array(ends(self.size))
         fitted = np.rint(request.size * (canvas / request.size).min(1, keepdims=True)).clip(1, canvas)
         request.rng.note("letterbox {:.0f}×{:.0f}", *fitted.T)
@@ -223,7 +223,7 @@ class CenterCrop(CropOrResize):
     def checked(self) -> dict[str, Any]:
         return super().checked() | {"rounding": choice("rounding", self.rounding, _ROUNDINGS)}
 
-    def box(self, request: Request) -> Box:
+    def box(self, request: DrawRequest) -> Box:
         height, width = ends(self.size)
         spare = (request.size - (height, width)) / 2
         start = _ROUNDINGS[self.rounding](spare)
@@ -267,7 +267,7 @@ class RandomCrop(CropOrResize):
         }
 
     @property
-    def traits(self) -> Traits:
+    def traits(self) -> Traits:  # type: ignore[override]
         pads = self.pad_if_needed or any(arguments.four_sides(self.padding))
         return Traits(
             actions=(Move,),
@@ -276,7 +276,7 @@ class RandomCrop(CropOrResize):
             stays_inside=not pads,
         )
 
-    def box(self, request: Request) -> Box:
+    def box(self, request: DrawRequest) -> Box:
         height, width = ends(self.size)
         left, top, right, bottom = arguments.four_sides(self.padding)
         last_x, last_y = request.size[:, 1] + (right - width), request.size[:, 0] + (bottom - height)
@@ -302,7 +302,7 @@ class RandomCrop(CropOrResize):
         request.rng.note("crop at {},{}", x, y)
         return x, y, width, height
 
-    def _on_foreground(self, request: Request, regions: Regions) -> tuple[Ints, Bools]:
+    def _on_foreground(self, request: DrawRequest, regions: Regions) -> tuple[Ints, Bools]:
         """(2, N) lefts and tops of crops that hold a random target, or lie in it, and the samples that get one."""
         rng, own = request.rng, request.select(np.arange(len(request.samples.keys)))
         boxes, rows = regions.boxes(self.traits.needs_regions)
@@ -398,7 +398,7 @@ class RandomResizedCrop(CropOrResize):
                 stacklevel=3,
             )
 
-    def box(self, request: Request) -> Box:
+    def box(self, request: DrawRequest) -> Box:
         rng, (full_height, full_width) = request.rng, request.size.T
         if self.heights is None:
             height, width = fitting_box(rng, request.size, self.scale, self.ratio)
@@ -432,7 +432,7 @@ class CenterResizedCrop(CropOrResize):
     def checked(self) -> dict[str, Any]:
         return super().checked() | {"fraction": number("fraction", self.fraction, 0.01, 1)}
 
-    def box(self, request: Request) -> Box:
+    def box(self, request: DrawRequest) -> Box:
         window = (request.size / ends(self.size)).min(1, keepdims=True) * self.fraction * ends(self.size)
         start = (request.size - window) / 2
         request.rng.note("center crop {:.0f}×{:.0f}", *window.T)
@@ -470,7 +470,7 @@ class Orient(Step):
     def checked(self) -> dict[str, Any]:
         return {"pose": choice("pose", self.pose, POSES)}
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         matrix = POSES[self.pose]
         request.rng.note("orient {}", self.pose)
         size = request.size if matrix[0, 0] else request.size[:, ::-1].copy()

@@ -12,7 +12,7 @@ from augreg.core.rng import Floats, Stream
 from augreg.ops import color, filters, jpeg
 from augreg.ops.stages import Effect, Parameter, Sizes
 from augreg.steps.arguments import Range, WholeRange, ends, span
-from augreg.steps.base import Action, OperationStep, Request, Step, Traits
+from augreg.steps.base import Action, DrawRequest, OperationStep, Step, Traits
 from augreg.steps.blur import draw_odd, odd_sizes, opencv_gaussian
 
 _CENTER = np.array([[0, 0, 0], [0, 1, 0], [0, 0, 0]])
@@ -31,7 +31,7 @@ class Blended(Step):
     def kernel(self, rng: Stream) -> Floats:
         raise NotImplementedError
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         amount = request.rng.uniform(*ends(self.amount))
         request.rng.note(type(self).__name__.lower() + " {:.2f}", amount)
         weights = _CENTER + amount[:, None, None] * (self.kernel(request.rng) - _CENTER)

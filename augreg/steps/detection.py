@@ -15,13 +15,13 @@ from augreg.ops.plan import CORNER
 from augreg.ops.stages import Sizes
 from augreg.steps import arguments
 from augreg.steps.arguments import Size, ends
-from augreg.steps.base import Action, Move, Request, Step, Traits, affine
+from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, affine
 from augreg.steps.crops import Resize
 
 _ROUNDS = 16  # of picking an overlap. If all fail, the image stays whole
 
 
-def _window(request: Request, name: str, starts: Floats | Ints, sizes: Floats | Ints) -> list[Action]:
+def _window(request: DrawRequest, name: str, starts: Floats | Ints, sizes: Floats | Ints) -> list[Action]:
     """Show the pixels of (N, 2) `sizes` from `starts` on, both as rows and columns."""
     on = request.mask[:, None]
     starts, sizes = (starts * on).astype(np.int64), np.where(on, sizes, request.size).astype(np.int64)
@@ -50,7 +50,7 @@ class ZoomOut(Step):
     def checked(self) -> dict[str, Any]:
         return {"scale": arguments.pair("scale", self.scale, 1, 100)}
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         sizes = np.floor(request.size * request.rng.uniform(*self.scale)[:, None])
         return _window(
             request, "zoom out to", -np.floor((sizes - request.size) * request.rng.block(2).T), sizes
@@ -98,7 +98,7 @@ class IoUCrop(Step):
             "trials": integer("trials", self.trials, 1, 1000),
         }
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         windows = np.column_stack([np.zeros((len(request.size), 2)), request.size])
         if request.samples.regions is not None:
             boxes, rows = request.samples.regions.boxes((CORNER,))
@@ -155,7 +155,7 @@ class FixedSizeCrop(Step):
     def checked(self) -> dict[str, Any]:
         return {"size": arguments.size("size", self.size)}
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         spare = (request.size - ends(self.size)).clip(min=0)
         sizes = np.tile(ends(self.size), (len(spare), 1))
         return _window(request, "crop", np.floor(spare * request.rng.uniform()[:, None]), sizes)
@@ -171,7 +171,7 @@ class CropOfRandomSize(Step):
     def checked(self) -> dict[str, Any]:
         return {"sides": arguments.pair("sides", self.sides, 1, limits.MAX_SIDE, integer)}
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng = request.rng
         sizes = np.stack(
             [rng.integers(*(np.minimum(end, side) for end in self.sides)) for side in request.size.T], 1

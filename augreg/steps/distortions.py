@@ -15,13 +15,13 @@ from augreg.core.checks import choice, flag, integer, number
 from augreg.core.rng import Floats, Ints
 from augreg.steps import smooth_noise
 from augreg.steps.arguments import Range, WholeRange, around, ends, span
-from augreg.steps.base import Action, Distortion, Request, Step, Traits, normals
+from augreg.steps.base import Action, Distortion, DrawRequest, Step, Traits, normals
 
 _NODES = 65  # along each axis of a smooth field
 _MOST_POINTS = 32
 
 
-def _lattices(request: Request, offsets: Callable[[int, int, int], NDArray[np.floating]]) -> Distortion:
+def _lattices(request: DrawRequest, offsets: Callable[[int, int, int], NDArray[np.floating]]) -> Distortion:
     """From each sample's row, height and width, if it gets the step."""
     lattices = np.full(len(request.size), None, object)
     for n in np.flatnonzero(request.mask).tolist():
@@ -68,7 +68,7 @@ class GridDistortion(Step):
             "normalized": flag("normalized", self.normalized),
         }
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         across, down = (
             request.rng.block(2 * self.cells + 2, *around(self.strength))
             .T.reshape(-1, 2, self.cells + 1)
@@ -129,7 +129,7 @@ class OpticalDistortion(Step):
             "model": choice("model", self.model, ("camera", "fisheye")),
         }
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         k = request.rng.uniform(*around(self.strength))
         request.rng.note("lens {:+z.2f}", k)
         shift = 0.5 if self.model == "camera" else 0.0
@@ -186,7 +186,7 @@ class MeshDistortion(Step):
             "method": choice("method", self.method, ("spline", "shepard")),
         }
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng = request.rng
         scale, rows, columns = (
             rng.uniform(*ends(self.scale)),
@@ -281,7 +281,7 @@ class NoiseDistortion(Step):
             "same_axes": flag("same_axes", self.same_axes),
         }
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         seeds, peaks = request.rng.integers(0, 2**52), request.rng.uniform()
         request.rng.note("elastic")
         blur = smooth_noise.Blur(

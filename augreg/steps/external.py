@@ -15,7 +15,7 @@ from augreg.core.checks import show, suggest
 from augreg.io import config
 from augreg.ops.stages import External
 from augreg.steps import foreign_calls, libraries
-from augreg.steps.base import Action, Request, Step, Traits
+from augreg.steps.base import Action, DrawRequest, Step, Traits
 from augreg.steps.foreign_calls import Annotations
 
 _PREPROCESSING = {"Normalize", "ToFloat", "FromFloat", "ToTensorV2", "ToTensor3D"}
@@ -69,7 +69,7 @@ class Albumentations(Step):
             hides_geometry=libraries.may_move_pixels(self.transform.wrapped),
         )
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         request.rng.note("albumentations")
         seeds = request.rng.integers(0, 2**52)
         return [External(request.mask, seeds, np.zeros(len(seeds), bool))]

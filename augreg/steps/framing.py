@@ -13,7 +13,7 @@ from augreg.core.rng import Floats, Ints
 from augreg.ops.plan import CORNER, KEYPOINT
 from augreg.steps import arguments
 from augreg.steps.arguments import Range, Size, around, ends, span
-from augreg.steps.base import Action, Move, Request, Step, Traits, affine
+from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, affine
 from augreg.steps.crops import Box, CropOrResize, Resize, SizedStep, shown
 
 
@@ -47,7 +47,7 @@ class RandomResize(Step):
             "rounding": choice("rounding", self.rounding, ("even", "floor")),
         }
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         factor = request.rng.uniform(*around(self.scale, 1))
         if self.size is not None:
             factor *= (np.min if isinstance(self.size, tuple) else np.max)(
@@ -60,7 +60,7 @@ class RandomResize(Step):
         return [Move(affine(len(sizes), xx=across, yy=down), sizes)]
 
 
-def _bounds(request: Request, kinds: Sequence[int]) -> tuple[Floats, Floats, Ints]:
+def _bounds(request: DrawRequest, kinds: Sequence[int]) -> tuple[Floats, Floats, Ints]:
     """The least and the most (x, y) of each sample's targets, which are infinite if it has none, and their number."""
     count, regions = len(request.samples.keys), request.samples.regions
     boxes, rows = (np.zeros((0, 4)), np.zeros(0, np.int64)) if regions is None else regions.boxes(kinds)
@@ -93,7 +93,7 @@ class CropAround(CropOrResize):
     def checked(self) -> dict[str, Any]:
         return super().checked() | {"margin": number("margin", self.margin, 0.01, 100)}
 
-    def box(self, request: Request) -> Box:
+    def box(self, request: DrawRequest) -> Box:
         (low, high, _), shape = _bounds(request, self.traits.needs_regions), np.array(ends(self.size)[::-1])
         found = np.isfinite(low)
         low, high = np.where(found, low, 0), np.where(found, high, request.size[:, ::-1])
@@ -132,7 +132,7 @@ class BoxSafeCrop(SizedStep):
         size = None if self.size is None else arguments.size("size", self.size)
         return {"size": size, "erosion": number("erosion", self.erosion, 0, 1)}
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, sides = request.rng, request.size[:, ::-1]
         low, high, counts = _bounds(request, self.traits.needs_regions)
         low, high = low.clip(0, sides), high.clip(0, sides)

@@ -14,7 +14,17 @@ from augreg.core.checks import choice, flag, integer, number
 from augreg.core.rng import Stream
 from augreg.ops.stages import Matrices, Sizes
 from augreg.steps.arguments import Range, WholeRange, around, span
-from augreg.steps.base import Action, Displacement, GeometricStep, Move, Request, Step, Traits, affine, moved
+from augreg.steps.base import (
+    Action,
+    Displacement,
+    DrawRequest,
+    GeometricStep,
+    Move,
+    Step,
+    Traits,
+    affine,
+    moved,
+)
 
 _AXES = ("horizontal", "vertical")
 _WAVES = 12
@@ -90,7 +100,7 @@ class Rotate(GeometricStep):
     def checked(self) -> dict[str, Any]:
         return {"degrees": span("degrees", self.degrees, -720, 720), "expand": flag("expand", self.expand)}
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         if not self.expand:
             return super().act(request)
         matrices, size = self.draw(request.rng, request.size), request.size
@@ -142,7 +152,7 @@ class Rotate90(GeometricStep):
         nudge = 0 if self.expand else 0.5 * (quarters & (size[:, 0] + size[:, 1]) & 1)
         return affine(len(rng), cos, sin, -sin, cos, nudge, nudge)
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         size = request.size
         if self.expand:
             matrices = self.draw(request.rng, size)
@@ -186,7 +196,7 @@ class Flip(GeometricStep):
         rng.note(f"{self.axis[0]}flip")
         return affine(len(rng), xx=-1) if self.axis == "horizontal" else affine(len(rng), yy=-1)
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         if self.axis != "diagonal":
             return super().act(request)
         return moved(request, self.draw(request.rng, request.size), request.size[:, ::-1].copy())
@@ -310,7 +320,7 @@ class Elastic(Step):
     def checked(self) -> dict[str, Any]:
         return {"alpha": number("alpha", self.alpha, 0, 1e5), "sigma": number("sigma", self.sigma, 0.1, 1e4)}
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         pixels = self.alpha / (math.sqrt(12 * math.pi) * self.sigma)  # the deviation along each axis
         request.rng.note("elastic {:.1f} px", pixels)
         length, heading, phase, push = request.rng.block(4 * _WAVES).reshape(4, _WAVES, -1)

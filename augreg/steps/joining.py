@@ -11,7 +11,7 @@ from augreg.core.checks import number
 from augreg.ops.joins import PIECES, Collage, Paste, fitted
 from augreg.steps import arguments
 from augreg.steps.arguments import Size, ends
-from augreg.steps.base import Action, Move, Request, Step, Traits, affine
+from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, affine
 from augreg.steps.crops import Letterbox
 from augreg.steps.mixing import places_in_batch
 
@@ -43,7 +43,7 @@ class Mosaic(Step):
     def checked(self) -> dict[str, Any]:
         return {"size": arguments.size("size", self.size)}
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, canvas, on = request.rng, ends(self.size), request.mask
         positions, counts = places_in_batch(request)
         y, x = (rng.integers(0, side) for side in canvas)
@@ -99,7 +99,7 @@ class CopyPaste(Step):
     def checked(self) -> dict[str, Any]:
         return {"fraction": number("fraction", self.fraction, 0, 1)}
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, (positions, counts) = request.rng, places_in_batch(request)
         partners = (positions + rng.integers(1, np.maximum(counts - 1, 1))) % counts
         rng.note("objects of #{}", partners)

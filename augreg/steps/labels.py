@@ -23,7 +23,7 @@ class LabelNoise(Step):
 
     @property
     def traits(self) -> Traits:
-        return Traits(unconditional=True, corrupt_labels=self.corrupt)
+        return Traits(unconditional=True, corrupts_labels=True)
 
     def corrupt(self, rng: Stream, labels: Ints, count: int) -> Ints:
         return np.where(rng.uniform() < self.p, (labels + rng.integers(1, count - 1)) % count, labels)
@@ -56,7 +56,7 @@ class LabelSmoothing(Step):
 
     @property
     def traits(self) -> Traits:
-        return Traits(unconditional=True, smooth_labels=self.smooth, class_count=self.count)
+        return Traits(unconditional=True, smooths_labels=True, class_count=self.count)
 
     def smooth(self, targets: NDArray[np.float32]) -> NDArray[np.float32]:
         count = targets.shape[-1]

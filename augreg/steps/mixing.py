@@ -10,7 +10,7 @@ import numpy as np
 from augreg.core.checks import number
 from augreg.core.rng import Floats, Ints, Stream
 from augreg.ops.stages import Mix
-from augreg.steps.base import Action, Request, Step, Traits
+from augreg.steps.base import Action, DrawRequest, Step, Traits
 
 
 def _beta(rng: Stream, alpha: float) -> Floats:
@@ -20,7 +20,7 @@ def _beta(rng: Stream, alpha: float) -> Floats:
     return 0.5 + 0.5 * (cos * np.sqrt((1 - rest) / (rest + (1 - rest) * cos**2))).clip(-1, 1)
 
 
-def places_in_batch(request: Request) -> tuple[Ints, Ints]:
+def places_in_batch(request: DrawRequest) -> tuple[Ints, Ints]:
     """Each sample's position in its batch, and that batch's size."""
     total = len(request.samples.keys)
     counts = np.array(request.samples.batch_sizes or [total])
@@ -35,11 +35,11 @@ class Mixing(Step):
     def checked(self) -> dict[str, Any]:
         return {"alpha": number("alpha", self.alpha, 1e-3, 1e3)}
 
-    def blend(self, request: Request, fraction: Floats) -> tuple[Any, ...]:
+    def blend(self, request: DrawRequest, fraction: Floats) -> tuple[Any, ...]:
         """The amount and the box (left, top, right, bottom) that take about `fraction` from the partner."""
         raise NotImplementedError
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, (positions, counts) = request.rng, places_in_batch(request)
         partners = (positions + rng.integers(1, np.maximum(counts - 1, 1))) % counts
         amounts, *sides = self.blend(request, _beta(rng, self.alpha))
@@ -70,7 +70,7 @@ class MixUp(Mixing):
     alpha: float = 0.2
     p: float = 1.0
 
-    def blend(self, request: Request, fraction: Floats) -> tuple[Any, ...]:
+    def blend(self, request: DrawRequest, fraction: Floats) -> tuple[Any, ...]:
         return fraction, 0, 0, request.size[:, 1], request.size[:, 0]
 
 
@@ -82,7 +82,7 @@ class CutMix(Mixing):
     traits = Traits(actions=(Mix,), pastes_boxes=True)
     p: float = 1.0
 
-    def blend(self, request: Request, fraction: Floats) -> tuple[Any, ...]:
+    def blend(self, request: DrawRequest, fraction: Floats) -> tuple[Any, ...]:
         size = request.size.T
         center, half = request.rng.block(2) * size, np.sqrt(fraction) * size / 2
         (top, left), (bottom, right) = np.rint([center - half, center + half]).clip(0, size)

@@ -17,7 +17,7 @@ from augreg.ops import noise
 from augreg.ops.operation import Operation
 from augreg.ops.stages import Effect, Parameter, Sizes
 from augreg.steps.arguments import Range, WholeRange, around, ends, pair, several, span
-from augreg.steps.base import Action, OperationStep, Request, Step, Traits
+from augreg.steps.base import Action, DrawRequest, OperationStep, Step, Traits
 from augreg.steps.crops import fitting_box
 
 Value = float | tuple[float, ...] | str
@@ -101,7 +101,7 @@ class GaussianNoise(Clipping):
     def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
         keys, std = noise_keys(rng), rng.uniform(*ends(self.std))
         rng.note("noise {:.2g}", std)
-        plain = keys | {"std": std, "clip": self.clip}
+        plain: dict[str, Parameter] = {**keys, "std": std, "clip": self.clip}
         if self.operation is noise.gaussian_noise:
             return plain
         mean = rng.uniform(*around(self.mean))
@@ -317,7 +317,7 @@ class Erase(Step):
         operation = noise.fill_boxes if isinstance(self.value, tuple) else plain
         return Traits(actions=(operation,) * self._counts[1], channels=channels_of(self.value))
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, size = request.rng, request.size
         fewest, most = self._counts
         counts = rng.integers(fewest, most) if most > 1 else None
@@ -371,7 +371,7 @@ class Mask(Step):
     def traits(self) -> Traits:
         return Traits(actions=(noise.erase,) * self.count)
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, (rows, columns) = request.rng, request.size.T
         length = columns if self.axis == "time" else rows
         effects: list[Action] = []

@@ -12,7 +12,7 @@ from augreg.core.checks import choice, flag, integer, is_number, show
 from augreg.core.rng import Ints
 from augreg.steps import arguments
 from augreg.steps.arguments import Range, Size, around, ends, span
-from augreg.steps.base import Action, Move, Request, Step, Traits, moved
+from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, moved
 from augreg.steps.crops import shown
 
 # How much of the added height and width lies before the image.
@@ -25,7 +25,7 @@ _ANCHORS = {
 }
 
 
-def _padded(request: Request, before: Ints, after: Ints, keep_size: bool = False) -> list[Action]:
+def _padded(request: DrawRequest, before: Ints, after: Ints, keep_size: bool = False) -> list[Action]:
     """`before` and `after` are (N, 2): the rows and columns to add, or if negative to cut."""
     window = request.size + before + after
     out = request.size if keep_size else window
@@ -65,7 +65,7 @@ class Pad(Step):
             "anchor": choice("anchor", self.anchor, (*_ANCHORS, "random")),
         }
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, (left, top, right, bottom) = request.rng, arguments.four_sides(self.padding)
         padded, multiple = np.add(request.size, (top + bottom, left + right)), np.array(ends(self.multiple))
         spare = -(-np.maximum(padded, ends(self.size)) // multiple) * multiple - padded
@@ -103,7 +103,7 @@ class Crop(Step):
         arguments.size("box", (box[3] - box[1], box[2] - box[0]))
         return {"box": box}
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         left, top, right, bottom = self.box
         request.rng.note("crop at {},{}", left, top)
         return _padded(
@@ -159,7 +159,7 @@ class CropAndPad(Step):
         pads = bool(self._ranges.max() > 0)
         return Traits(actions=(Move,), copies=not self.keep_size, stays_inside=not pads, hides_cropped=pads)
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, size = request.rng, request.size
         lengths = np.ones((len(size), 4)) if self.pixels else np.tile(size[:, ::-1], 2)
         low, high = (end * lengths for end in self._ranges.T)

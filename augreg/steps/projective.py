@@ -12,7 +12,7 @@ from augreg.core.checks import choice, flag
 from augreg.core.rng import Floats
 from augreg.ops.stages import Matrices, Sizes
 from augreg.steps.arguments import Range, around, ends, several, span
-from augreg.steps.base import Action, Move, Request, Step, Traits, affine, moved, normals
+from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, affine, moved, normals
 
 _ROUNDINGS = {"even": np.rint, "floor": np.floor, "trunc": np.trunc}
 _CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])  # clockwise from the top left
@@ -69,7 +69,7 @@ class Affine(Step):
             name: flag(name, getattr(self, name)) for name in ("pixels", "balanced", "shear_first")
         }
         far = limits.MAX_SIDE if self.pixels else 2
-        bounds = {
+        bounds: dict[str, Any] = {
             "degrees": (-720, 720),
             "scale": (0.01, 100, 0.99),
             "shift": (-far, far),
@@ -92,7 +92,7 @@ class Affine(Step):
             return np.interp(unit, (0, 0.5, 1), (low, 1, high))
         return low + (high - low) * unit
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, size, units = request.rng, request.size, request.rng.block(7)
         ranges = (
             self.degrees,
@@ -133,7 +133,7 @@ class Affine(Step):
 
 def _extents(matrices: Matrices, sides: Sizes) -> Floats:
     """The widths and heights of the moved images' bounds, from theirs."""
-    return (np.abs(matrices[:, :2, :2]) @ sides[..., None])[..., 0]
+    return np.asarray(np.abs(matrices[:, :2, :2]) @ sides[..., None], float)[..., 0]
 
 
 def _expanded(matrices: Matrices, size: Sizes) -> Sizes:
@@ -142,7 +142,7 @@ def _expanded(matrices: Matrices, size: Sizes) -> Sizes:
     center, extents = matrices[:, :2, 2] + (sides - 1) / 2, _extents(matrices, sides)
     middle = center + matrices[:, :2, :2].sum(2) / 2
     low, high = np.floor((middle - extents / 2).round(6)), np.ceil((middle + extents / 2).round(6))
-    unmoved = np.isclose(matrices, np.eye(3)).all((1, 2))[:, None]
+    unmoved = np.isclose(matrices, np.eye(3)).reshape(-1, 9).all(1, keepdims=True)
     matrices[:, :2, 2] = np.where(unmoved, 0, center - (low + high) / 2)
     return np.where(unmoved, sides, high - low + 1).astype(np.int64)[:, ::-1]
 
@@ -198,7 +198,7 @@ class Perspective(Step):
             "keep_size": flag("keep_size", self.keep_size),
         }
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, size, sides = request.rng, request.size, request.size[:, None, ::-1]
         scale = rng.uniform(*ends(self.scale))[:, None, None]
         rng.note("perspective {:.2f}", scale[:, 0, 0])

@@ -9,7 +9,7 @@ import numpy as np
 
 from augreg.core.checks import flag, integer
 from augreg.core.rng import Ints, Stream
-from augreg.steps.base import Request, Step, Traits
+from augreg.steps.base import DrawRequest, Step, Traits
 from augreg.steps.choices import Part, conditional_steps
 
 _MOST_PICKS = 32
@@ -73,8 +73,8 @@ class Turn(Part):
     @property
     def traits(self) -> Traits:
         steps = self.owner.steps if self.takes_any else (self.owner.steps[self.index],)
-        return Traits(branches=tuple((step,) for step in steps), pick=self._pick)
+        return Traits(branches=tuple((step,) for step in steps), picks=True)
 
-    def _pick(self, request: Request) -> Ints:
+    def pick_branches(self, request: DrawRequest) -> Ints:
         picks = self.owner.picks(request.rng)
         return picks[self.index] if self.takes_any else np.where((picks == self.index).any(0), 0, -1)

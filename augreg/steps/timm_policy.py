@@ -14,7 +14,7 @@ from augreg.core.rng import Floats, Ints, Stream, digest
 from augreg.ops import color, filters
 from augreg.ops.operation import Operation
 from augreg.ops.stages import Effect, Parameter
-from augreg.steps.base import Action, Move, Request, Step, Traits, affine
+from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, affine
 from augreg.steps.blur import gaussian_weights
 from augreg.steps.color import AutoContrast, Equalize, Invert
 
@@ -110,9 +110,9 @@ class Layer(Step):
     @property
     def traits(self) -> Traits:
         steps = (_step(name, self.settings) for name in _SETS[self.settings.operations])
-        return Traits(branches=tuple((step,) for step in steps), pick=self._pick)
+        return Traits(branches=tuple((step,) for step in steps), picks=True)
 
-    def _pick(self, request: Request) -> Ints:
+    def pick_branches(self, request: DrawRequest) -> Ints:
         weights = np.array(list(_SETS[self.settings.operations].values()))
         if self.settings.operations not in _WEIGHTED:
             return request.rng.integers(0, len(weights) - 1)
@@ -141,7 +141,7 @@ class LevelMove(Step):
             actions=(Move,), changes_orientation=not self.name.startswith("shift"), pads_with_fill=True
         )
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, (height, width) = request.rng, request.size.T
         level, count = self.settings.levels(rng) * _signs(rng), len(rng)
         if self.name == "rotate":
@@ -170,7 +170,7 @@ class LevelEffect(Step):
     def traits(self) -> Traits:
         return Traits(actions=(_EFFECTS[self.name][0],))
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         operation, strength = _EFFECTS[self.name]
         shown, parameter = strength(request.rng, self.settings.levels(request.rng), self.settings.increasing)
         request.rng.note(_CAPTIONS.get(self.name, operation.name + " {:.2f}"), shown)

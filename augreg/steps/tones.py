@@ -13,7 +13,7 @@ from augreg.ops import color, histograms, noise
 from augreg.ops.operation import Operation
 from augreg.ops.stages import Effect, Parameter, Sizes
 from augreg.steps.arguments import Range, Size, around, ends, span, two_sides
-from augreg.steps.base import Action, OperationStep, Request, Step, Traits
+from augreg.steps.base import Action, DrawRequest, OperationStep, Step, Traits
 from augreg.steps.color import darkening
 from augreg.steps.noise import noise_keys
 
@@ -104,7 +104,7 @@ class HSVJitter(Step):
     def traits(self) -> Traits:
         return Traits(actions=(color.hsv, *[color.darken] * bool(self.darken)))
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, center = request.rng, int(self.mode == "gain")
         hue = rng.uniform(*around(self.hue))
         saturation, value = (rng.uniform(*around(one, center)) for one in (self.saturation, self.value))

@@ -10,7 +10,7 @@ import numpy as np
 from augreg.core.rng import Floats, Ints
 from augreg.ops import color, filters
 from augreg.ops.stages import Effect
-from augreg.steps.base import Action, Move, Request, Step, Traits, affine
+from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, affine
 from augreg.steps.choices import Part
 from augreg.steps.color import AutoContrast, Equalize, Invert
 
@@ -83,7 +83,7 @@ class Graded(Step):
         turns = self.judged and not self.name.startswith("shift")
         return Traits(actions=(Move,), changes_orientation=turns, pads_with_fill=True)
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, name, ranges = request.rng, self.name, self.ranges
         level, sign = self.levels[rng.integers(0, len(self.levels) - 1)], 2 * rng.integers(0, 1) - 1
         if name in MOVES:
@@ -99,7 +99,7 @@ class Graded(Step):
             rng.note(name + " {:.2f}", value := 1 + ranges.factor * level * sign)
         return [Effect(_EFFECTS[name], None, {_EFFECTS[name].parameters[0]: value})]
 
-    def _move(self, request: Request, level: Floats) -> Move:
+    def _move(self, request: DrawRequest, level: Floats) -> Move:
         rng, ranges, count = request.rng, self.ranges, len(level)
         across = self.name.endswith("x")
         if self.name == "rotate":
@@ -135,8 +135,8 @@ class LearnedLayer(Part):
     @property
     def traits(self) -> Traits:
         steps = (operation(name, [strength / 9], Ranges()) for name, strength in self.operations)
-        return Traits(branches=tuple((step,) for step in steps), pick=self._pick)
+        return Traits(branches=tuple((step,) for step in steps), picks=True)
 
-    def _pick(self, request: Request) -> Ints:
+    def pick_branches(self, request: DrawRequest) -> Ints:
         pair = request.rng.integers(0, len(self.chances) - 1)
         return np.where(request.rng.block(2)[self.index] < self.chances[pair], self.branches[pair], -1)

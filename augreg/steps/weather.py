@@ -13,7 +13,7 @@ from augreg.core.rng import Floats, Stream
 from augreg.ops import filters, weather
 from augreg.ops.stages import Effect, Parameter, Sizes
 from augreg.steps.arguments import Range, WholeRange, around, ends, several, span
-from augreg.steps.base import Action, OperationStep, Request, Step, Traits
+from augreg.steps.base import Action, DrawRequest, OperationStep, Step, Traits
 from augreg.steps.blur import opencv_gaussian
 from augreg.steps.noise import noise_keys
 
@@ -99,7 +99,7 @@ class Fog(Step):
             "opacity": number("opacity", self.opacity, 0, 1),
         }
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, size = request.rng, request.size
         keys, density = noise_keys(rng), rng.uniform(*ends(self.density))
         rng.note("fog {:.2f}", density)
@@ -235,7 +235,7 @@ class SunFlare(Step):
             "color": _color(self.color),
         }
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         rng, (height, width), (left, top, right, bottom) = request.rng, request.size.T, self.region
         x, y = np.floor(width * rng.uniform(left, right)), np.floor(height * rng.uniform(top, bottom))
         rng.note("sun at {:.0f}, {:.0f}", x, y)

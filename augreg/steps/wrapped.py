@@ -11,7 +11,7 @@ import numpy as np
 
 from augreg.ops.stages import External
 from augreg.steps import external, foreign_calls, libraries
-from augreg.steps.base import Action, Request, Step, Traits
+from augreg.steps.base import Action, DrawRequest, Step, Traits
 from augreg.steps.foreign_calls import Annotations
 
 Form = Literal["array", "pil", "tensor", "tv_tensor"]
@@ -58,7 +58,7 @@ class Wrapped(Step):
         turns = not self.in_eval and any(map(libraries.may_reorient, self.transforms))
         return Traits(actions=(External,), changes_orientation=turns, hides_geometry=self.moves_targets)
 
-    def act(self, request: Request) -> list[Action]:
+    def act(self, request: DrawRequest) -> list[Action]:
         request.rng.note("{}", self.name)
         seeds = request.rng.integers(0, 2**52)
         return [External(request.mask, seeds, np.zeros(len(seeds), bool))]

@@ -76,7 +76,7 @@ class Declared:
                 raise ValueError(
                     f"{slot.name} {does} another image, and {name} can't describe the result. Remove it"
                 )
-            if traits.corrupt_labels:
+            if traits.corrupts_labels:
                 raise ValueError(
                     f"{slot.name} changes a sample's one class label, so it can't be used with {name}"
                 )
@@ -86,9 +86,9 @@ class Declared:
         self.region_kinds = next(
             (kinds for kind, kinds in _REGION_KINDS.items() if isinstance(target, kind)), set()
         )
-        self.needed_by = program.reads_classes or program.needs_regions or program.object_paster
-        if program.object_paster and clips:
-            raise ValueError(f"{program.object_paster} can't be used with clips=True")
+        self.needed_by = program.reads_classes or program.region_step or program.pasting_step
+        if program.pasting_step and clips:
+            raise ValueError(f"{program.pasting_step} can't be used with clips=True")
 
     def read(self, values: Any, sizes: Sizes, single: bool, frames: int = 1) -> Read:
         target, program = self.target, self._program

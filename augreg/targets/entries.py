@@ -62,9 +62,9 @@ def _check_needs(program: Program, targets: Declaration | None, region_kinds: se
                 + " or ".join(f"targets={_WITH_REGIONS[kind]}" for kind in needed)
             )
     declared = targets.values() if isinstance(targets, Mapping) else [targets]
-    if program.object_paster and sum(isinstance(one, Objects) for one in declared) != 1:
+    if program.pasting_step and sum(isinstance(one, Objects) for one in declared) != 1:
         raise ValueError(
-            f"{program.object_paster} pastes objects by their masks, so the pipeline needs exactly one "
+            f"{program.pasting_step} pastes objects by their masks, so the pipeline needs exactly one "
             "targets=ar.Objects(…)"
         )
     mixers = [slot for slot in program.slots if slot.traits.pastes_boxes or slot.traits.is_mosaic]
@@ -94,7 +94,7 @@ class Entries:
         has_classes = any(one.has_classes for one in self._declared.values())
         self._label_needed_by = program.label_step or (None if has_classes else program.reads_classes)
         self.needed_by = (
-            program.reads_classes or program.needs_regions or program.label_step or program.object_paster
+            program.reads_classes or program.region_step or program.label_step or program.pasting_step
         )
 
     def read(self, values: Any, sizes: Sizes, single: bool, frames: int = 1) -> Read:

@@ -121,8 +121,8 @@ class Geometry:
             value, later = value_of(holes.mask_value), self.for_masks().warps[holes.first_warp :]
             for row in np.flatnonzero(holes.on).tolist():
                 if not later:
-                    for box in holes.slices(row):
-                        masks[row, :, *box] = value
+                    for down, across in holes.slices(row):
+                        masks[row, :, down, across] = value
                     continue
                 own = Geometry.on_host([warp.take(slice(row, row + 1)) for warp in later])
                 covered = own.warp_masks([holes.mask(row)[None]], 0, torch.uint8).numpy().view(bool)[0]

@@ -43,7 +43,7 @@ class HoleSet(NamedTuple):
     def cover(self, points: Floats, rows: Ints) -> Bools:
         """Whether each of the (P, 2) points lies in a hole of its sample."""
         boxes, points = self.boxes[rows], points[:, None]
-        return np.asarray(((points >= boxes[..., :2]) & (points < boxes[..., 2:])).all(2).any(1))
+        return np.asarray(np.any(np.all((points >= boxes[..., :2]) & (points < boxes[..., 2:]), 2), 1))
 
 
 def holes_in(stages: Sequence[Stage]) -> Iterator[HoleSet]:

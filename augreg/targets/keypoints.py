@@ -61,12 +61,12 @@ class Keypoints(Target):
 
     def bind(self, program: Program) -> Keypoints:
         pairs = self.pairs()
-        if program.mirrors and self.swap is None:
+        if program.mirroring_step and self.swap is None:
             alone = sides.pairs_in(self.names or ())[1]
             if alone or not pairs:
                 lack = f"{alone[0]!r} has no partner among the names" if alone else "no pairs are known"
                 raise ValueError(
-                    f"{program.mirrors} can mirror the keypoints, which turns left into right, and {lack}. Give "
+                    f"{program.mirroring_step} can mirror the keypoints, which turns left into right, and {lack}. Give "
                     "Keypoints names= such as ['left_eye', 'right_eye'], or swap=[(0, 1)], or swap=[] if no "
                     "keypoint has a side"
                 )

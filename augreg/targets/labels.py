@@ -29,7 +29,7 @@ class Labels:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._needs_indexes = program.reads_classes or program.label_step
-        self.needed_by = self._needs_indexes or program.mixer
+        self.needed_by = self._needs_indexes or program.mixing_step
 
     def read(self, values: Any, sizes: Sizes, single: bool, frames: int = 1) -> Read:
         program = self._program
@@ -45,10 +45,10 @@ class Labels:
             return Read(floats)
         other = "" if self._needs_indexes else ", or (N, K) floats"
         indexes = class_indexes(values, program.class_count, self.needed_by, other).reshape(-1)
-        if program.mixer and program.class_count is None:
-            raise ValueError(needs_classes(program.mixer))
-        if program.mixer and program.class_count == 1:
-            raise ValueError(f"{program.mixer} needs at least two classes, and there is one class only")
+        if program.mixing_step and program.class_count is None:
+            raise ValueError(needs_classes(program.mixing_step))
+        if program.mixing_step and program.class_count == 1:
+            raise ValueError(f"{program.mixing_step} needs at least two classes, and there is one class only")
         _check_count(len(indexes), sizes)
         return Read(indexes, Classes(indexes))
 
@@ -57,7 +57,7 @@ class Labels:
             return untouched(values.values, single)
         program = self._program
         targets: Any = plan.labels if program.reads_classes else values
-        if targets.ndim == 1 and (program.mixer or program.smoothings):
+        if targets.ndim == 1 and (program.mixing_step or program.smoothings):
             assert program.class_count
             if len(targets) * program.class_count > limits.MAX_BATCH_VALUES:
                 raise ValueError(
@@ -65,7 +65,7 @@ class Labels:
                     "Use smaller batches"
                 )
             targets = one_hot(targets, program.class_count)
-        if program.mixer:
+        if program.mixing_step:
             targets = mixed_targets(targets, plan.stages)
         for smooth in program.smoothings:
             targets = smooth(targets)

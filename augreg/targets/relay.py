@@ -37,9 +37,9 @@ class Relay:
     """The `Follower` of declared targets, in a pipeline with a wrapped transform that may move them."""
 
     def __init__(self, targets: Declaration, program: Program, clips: bool, batching: Batching) -> None:
-        if clips or program.mixer:
+        if clips or program.mixing_step:
             raise ValueError(
-                f"targets can't follow a wrapped transform together with {program.mixer or 'clips'}"
+                f"targets can't follow a wrapped transform together with {program.mixing_step or 'clips'}"
             )
         self._targets = targets
         # The guard and the label steps act in the first leg alone.
@@ -90,7 +90,7 @@ class Relay:
         )
         kinds = self._targets if isinstance(self._targets, Mapping) else {"": self._targets}
         for key, kind in kinds.items():
-            column = result[key] if key else result
+            column: Any = result[key] if key else result
             for objects in ([column] if single else column) if isinstance(kind, Objects) else ():
                 objects[_key(kind, "index")] = objects.pop(_FIRST_INDEX)
         return result

@@ -16,19 +16,19 @@ _POSITIONS = ("boxes", "bboxes", "bbox", "keypoints", "polygons")
 
 def warn_if_undeclared(values: Any, program: Program, size: Ints, stacked: bool) -> None:
     """`size` is the first image's. With `stacked`, the values are a batch's."""
-    if not program.mover or getattr(values, "ndim", 2) < 2:
+    if not program.moving_step or getattr(values, "ndim", 2) < 2:
         return
     height, width = size.tolist()
     shapes = _shapes(values, stacked) if min(height, width) > 1 else []
     if any((height, width) in (shape[:2], shape[-2:], shape[1:3]) for shape in shapes):
         warnings.warn(
-            f"a target has the image's size, {height}×{width}, but {program.mover} moves only the image. To move "
+            f"a target has the image's size, {height}×{width}, but {program.moving_step} moves only the image. To move "
             "both, declare it: targets=ar.Segmentation(), targets=ar.PairedImage(), or a dict of these",
             stacklevel=1,
         )
     elif name := _positions(values):
         warnings.warn(
-            f"a target has {name}, but {program.mover} moves only the image. To move both, declare it: "
+            f"a target has {name}, but {program.moving_step} moves only the image. To move both, declare it: "
             "targets=ar.Objects('xyxy'), targets=ar.Keypoints(…), or a dict of these",
             stacklevel=1,
         )

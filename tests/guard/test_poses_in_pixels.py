@@ -38,7 +38,8 @@ orienting = st.one_of(
 placing = st.sampled_from(
     [
         *(ar.Shift(2), ar.Shift(14), ar.Shift(40), ar.Shift((31, 31), y=0), ar.Shift(fraction=0.7, x=0)),
-        *(ar.Scale(0.1), ar.Scale((0.3, 0.9)), ar.Scale((1.5, 4)), ar.CenterCrop(SIDE), ar.RandomCrop(SIDE, padding=24)),
+        *(ar.Scale(0.1), ar.Scale((0.3, 0.9)), ar.Scale((1.5, 4)), ar.CenterCrop(SIDE)),
+        ar.RandomCrop(SIDE, padding=24),
         *(ar.RandomResizedCrop(SIDE, ratio=(1, 1)), ar.Blur(0.4), ar.ColorJitter(0.1)),
     ]
 )  # fmt: skip

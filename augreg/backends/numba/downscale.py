@@ -16,7 +16,7 @@ from augreg.core.jit import helper, inlined, routine
 @inlined
 def _down(at: int, ratio: float, size: int, smooth: float) -> float:
     place = np.float32(at + 0.5) * ratio - 0.5 if smooth else np.floor(np.float32(at) * ratio)
-    return min(max(place, 0), size - 1)
+    return min(max(place, 0), size - 1)  # type: ignore[return-value]
 
 
 @inlined

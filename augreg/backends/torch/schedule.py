@@ -18,7 +18,7 @@ from augreg.backends.sampling import LoweredWarp
 from augreg.backends.torch import nearest, warp
 from augreg.ops.batch import Batch, to_tensor
 from augreg.ops.noise import inside_box
-from augreg.ops.stages import Effect, External, Mix, Stage, all_equal, chained
+from augreg.ops.stages import Effect, Mix, Stage, all_equal, chained
 
 _PIECE_VALUES = 2**26  # bounds the temporaries, which are several times a piece
 
@@ -32,7 +32,7 @@ class TorchBackend:
         clamps = iter(sampling.clamped(stages, count))
         items: list[Task | Mix] = []
         for stage in chained(stages):
-            assert not isinstance(stage, External)
+            assert isinstance(stage, list | Effect | Mix)
             items.append(chains.lower(stage, next(clamps)) if isinstance(stage, list) else stage)
         return Schedule(items)
 

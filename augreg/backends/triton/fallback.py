@@ -85,7 +85,7 @@ class EitherSchedule:
 
     def _parts(self, batch: Batch, rows: slice, output: Output) -> set[Hashable]:
         """What this batch uses of the kernels: each sampler and operation, in the variant for its types."""
-        parts: set[Hashable] = set(self.kernels.samplers)
+        parts: set[object] = set(self.kernels.samplers)
         for stage in self.arguments[0]:
             if not isinstance(stage, Effect):
                 parts.add(

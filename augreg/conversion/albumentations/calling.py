@@ -57,7 +57,7 @@ class KeywordConvention:
         return Context("array", floats=image.dtype == np.float32)
 
     def original(self, members: Sequence[Any]) -> Callable[[Data, int], Data]:
-        transform = copy.deepcopy(members if self._is_open else self._root)
+        transform: Any = copy.deepcopy(members if self._is_open else self._root)
         if self._is_open:
             with warnings.catch_warnings(action="ignore"):  # that no member takes boxes
                 transform = import_module("albumentations").Compose(

@@ -36,10 +36,10 @@ def brightness_contrast(t: Any, at: Context) -> Step:
 def hue_saturation_value(t: Any, at: Context) -> Step:
     """The hue is out of 180, and the saturation and value are out of 255."""
     hue = levels.pair(levels.whole(t.hue_shift_limit), _HUE_STEPS)
-    shifts = (
+    saturation, value = (
         levels.pair(levels.whole(ends, math.trunc), 255) for ends in (t.sat_shift_limit, t.val_shift_limit)
     )
-    return ar.HSVJitter(hue, *shifts, darken=_HSV_LOSS)
+    return ar.HSVJitter(hue, saturation, value, darken=_HSV_LOSS)
 
 
 @rule("A.ColorJitter", becomes="ColorJitter")

@@ -65,8 +65,8 @@ def emboss(t: Any, at: Context) -> Step:
 @rule("A.UnsharpMask", becomes="UnsharpMask")
 def unsharp_mask(t: Any, at: Context) -> Step:
     """`threshold` is out of 255."""
-    ranges = map(levels.value, (t.alpha, t.blur_limit, t.sigma_limit))
-    return ar.UnsharpMask(*ranges, round(t.threshold / 255, 7))
+    alpha, size, sigma = map(levels.value, (t.alpha, t.blur_limit, t.sigma_limit))
+    return ar.UnsharpMask(alpha, size, sigma, round(t.threshold / 255, 7))
 
 
 @rule("A.Downscale", becomes="Downscale")

@@ -97,6 +97,8 @@ def safe_rotate(t: Any, at: Context) -> Step:
 def affine(t: Any, at: Context) -> Step:
     """Each axis draws its own scale, and shifts are whole pixels. In `Affine`, one number is an exact value."""
     pixels = t.translate_px is not None and any(any(ends) for ends in t.translate_px.values())
+    x: Any
+    y: Any
     if pixels:
         x, y = ((int(low), int(high) + (high > low)) for low, high in (t.translate_px[axis] for axis in "xy"))
     else:

@@ -118,7 +118,8 @@ def xy_masking(t: Any, at: Context) -> list[Step]:
         (t.num_masks_x, None, levels.value(t.mask_x_length)),
         (t.num_masks_y, levels.value(t.mask_y_length), None),
     )
-    return [ar.Holes(levels.value(count), *sides, **_covering(t, at)) for count, *sides in bands if count[1]]
+    covering = _covering(t, at)
+    return [ar.Holes(levels.value(count), high, wide, **covering) for count, high, wide in bands if count[1]]
 
 
 @rule("A.GridDropout", becomes="GridHoles")

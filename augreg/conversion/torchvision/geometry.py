@@ -187,7 +187,7 @@ def center_crop(t: Any, at: Context) -> Step:
 
 @rule("tv.RandomCrop", "timm.RandomCropOrPad", becomes="RandomCrop")
 def random_crop(t: Any, at: Context) -> Step:
-    padding = getattr(t, "padding", None) or 0
+    padding: Any = getattr(t, "padding", None) or 0
     if padding and hasattr(t, "_fill"):  # v2 keeps it as left, right, top, bottom
         padding = padding[0] if len(set(padding)) == 1 else [padding[side] for side in (0, 2, 1, 3)]
     step = RandomCrop(tuple(t.size), _sides(padding), pad_if_needed=getattr(t, "pad_if_needed", True))

@@ -156,7 +156,7 @@ class Chain:
             route = pipeline.route
             run = Pipeline.__call__ if self.settings.device is None else Pipeline.plan
             # A user's own code sees only real images.
-            for channels in () if route.program.has_custom_steps or route.program.external else (3, 1):
+            for channels in () if route.program.has_custom_steps or route.program.external_step else (3, 1):
                 images = np.zeros((2, *[1] * route.clips, 256, 256, channels), np.uint8)
                 with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
                     run(pipeline, images, None if route.declared else [0, 0], ids=[0, 1], epoch=0)

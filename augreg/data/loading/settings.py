@@ -78,7 +78,7 @@ def checked_settings(
         mode = choice("mode", mode, MODES)
     elif any(one.first(lambda traits: traits.normalizes and traits.channels == 3) for one in programs):
         mode = IMPLIED_RGB
-    external = any(one.external for one in programs)
+    external = any(one.external_step for one in programs)
     can_decode = device and device.type in THREAD_SAFE and not external
     decoder = Decoder() if can_decode and getattr(dataset, "decode", None) == "device" else None
     listed = views > 1 or not isinstance(pipeline, Pipeline)
@@ -118,7 +118,9 @@ def _check_classes(pipeline: Pipeline, dataset: Any) -> None:
 
 
 def _check_options(pipeline: Pipeline, views: int, device: torch.device | None) -> None:
-    changer = pipeline.route.program.mixer or (pipeline.guard and pipeline.guard.relabel and "relabel=True")
+    changer = pipeline.route.program.mixing_step or (
+        pipeline.guard and pipeline.guard.relabel and "relabel=True"
+    )
     if views > 1 and changer:
         raise ValueError(f"the views of a sample share one target, and {changer} would give each its own")
     if device is not None and device.type != "cpu" and pipeline.route.backend == "cpu":

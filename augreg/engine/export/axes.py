@@ -51,8 +51,14 @@ def lowered(warps: Sequence[Warp], clamps: bool) -> AlongAxes:
     row, source = chain.geometry[0].tolist(), warps[0].source_sizes[0].tolist()
     rows = chain.links[0, : int(row[sampling.LINKS])].tolist() if chain.links is not None else []
     rows = rows or [row]
-    if chain.waves.size or chain.lattices or any(any(m[6:8]) or ((m[0] or m[4]) and (m[1] or m[3])) for m in rows):
-        raise ValueError("to_module() can resize, crop and flip, and this pipeline's evaluation form does more")
+    if (
+        chain.waves.size
+        or chain.lattices
+        or any(any(m[6:8]) or ((m[0] or m[4]) and (m[1] or m[3])) for m in rows)
+    ):
+        raise ValueError(
+            "to_module() can resize, crop and flip, and this pipeline's evaluation form does more"
+        )
 
     def traced(length: int, along: int) -> tuple[Axis | None, int]:
         """An output axis, where 0 is x and 1 is y, and the source's axis that it comes from."""

@@ -47,7 +47,7 @@ class Audit(Results):
     @property
     def safe(self) -> Pipeline | None:
         """The given pipeline, held to the limits. None without a pipeline, or without `strengths=True`."""
-        return self.step_check and Pipeline.from_spec(self.step_check.safe)
+        return Pipeline.from_spec(self.step_check.safe) if self.step_check else None
 
     def __repr__(self) -> str:
         return summary(self)

@@ -1,4 +1,4 @@
-"""`augreg doctor`: what this machine has, whether each back end is right on it, and how fast each route feeds a model."""
+"""`augreg doctor`: this machine, whether each back end is right on it, and how fast each route feeds a model."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from augreg import __version__
 from augreg.backends.numba import vector
 from augreg.lab.doctor import checks, routes
 
-_PACKAGES = ("torch", "numpy", "numba", "llvmlite", "triton", "pillow", "simplejpeg", "xxhash", "torchvision", "torchcodec", "timm", "albumentations")  # fmt: skip
+_PACKAGES = (
+    *("torch", "numpy", "numba", "llvmlite", "triton", "pillow", "simplejpeg", "xxhash"),
+    *("torchvision", "torchcodec", "timm", "albumentations"),
+)
 
 
 def examine(say: Callable[[str], None], seconds: float) -> bool:

@@ -43,7 +43,7 @@ def configured(
         return Pipeline.from_spec(spec, classes, seed), notes
     if spec.guard:
         notes.append("These images have no classes, so the guard is off. Give a folder of classes to see it.")
-    if any(slot.traits.check_classes for slot in slots):
+    if any(slot.traits.reads_classes for slot in slots):
         notes.append("These images have no classes, so every group is applied to all of them.")
     # Mixing steps stay, and take every image for one class.
     return Pipeline.from_spec(replace(spec, steps=_unlabeled(spec.steps), guard=None), 2, seed), notes

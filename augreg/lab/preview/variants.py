@@ -103,7 +103,7 @@ def rows_of(
     # Mixing needs a batch. Without it, images of different sizes need not agree on an output size.
     names = [original.name or f"row {row}" for row, original in enumerate(originals, 1)]
     everyone = list(range(len(originals)))
-    batches = [everyone] if program.mixer else [[row] for row in everyone]
+    batches = [everyone] if program.mixing_step else [[row] for row in everyone]
     for epoch, ids in itertools.product(range(variants), batches):
         images, labels = [originals[row].pixels for row in ids], [originals[row].label for row in ids]
         plan = pipeline.plan(images, labels, ids, epoch)

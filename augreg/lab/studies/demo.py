@@ -19,7 +19,7 @@ from augreg.lab.studies import plots, table
 from augreg.lab.studies.default_arms import BASELINE, COMBINED, GUARD_ARMS
 from augreg.lab.studies.design import read_design
 from augreg.lab.studies.effects import BETTER, MEASURES, WORSE
-from augreg.lab.studies.findings import effect_on, mean
+from augreg.lab.studies.findings import effect_on, interval, mean
 from augreg.lab.studies.launching import start_workers
 from augreg.lab.studies.results import Measure, StudyResults
 from augreg.lab.studies.runner import conduct
@@ -102,8 +102,12 @@ def _cell(results: StudyResults, name: str, measure: Measure) -> str:
     value, relative = mean(arm[measure]), _relative(results, name, measure)
     if relative is None:
         return "diverged" if value is None else table.shown(measure, value)
-    word = arm["effects"][measure]["verdict"]
+    word = _verdict(results, name, measure)
     return f"{table.shown(measure, value)} {relative[0]:+4.0f}%" + f" {word}" * (word in (BETTER, WORSE))
+
+
+def _verdict(results: StudyResults, name: str, measure: Measure) -> str:
+    return effect["verdict"] if (effect := effect_on(results["arms"][name], measure)) else ""
 
 
 def _relative(results: StudyResults, name: str, measure: Measure) -> tuple[float, float, float] | None:
@@ -111,9 +115,7 @@ def _relative(results: StudyResults, name: str, measure: Measure) -> tuple[float
     effect, before = effect_on(results["arms"][name], measure), mean(results["arms"][BASELINE][measure])
     if not effect or not before:
         return None
-    change, low, high = (
-        effect["change"] if effect[key] is None else effect[key] for key in ("change", "low", "high")
-    )
+    change, (low, high) = effect["change"], interval(effect)
     return 100 * change / before, 100 * low / before, 100 * high / before
 
 
@@ -200,9 +202,7 @@ def _draw_effects(axes: Axes, studies: Mapping[str, StudyResults], name: str, me
         if (relative := _relative(results, name, measure)) is None:
             continue
         change, low, high = relative
-        color = plots.VERDICT_COLORS.get(
-            results["arms"][name]["effects"][measure]["verdict"], COLORS["neutral"]
-        )
+        color = plots.VERDICT_COLORS.get(_verdict(results, name, measure), COLORS["neutral"])
         axes.plot([low, high], [place, place], c=color, lw=7, alpha=0.28, solid_capstyle="butt")
         at = min(change, right - 6)
         axes.plot(at, place, "o" if at == change else ">", c=color, ms=5.5)

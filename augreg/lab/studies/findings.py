@@ -14,10 +14,19 @@ _OVERFIT = 0.6  # a training error below this fraction of the held-out error
 _RUINED = 0.05  # a rise in one class's error that is worth a sentence
 
 
+def known(values: list[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
 def mean(values: list[float | None]) -> float | None:
     """None if any is: the mean of the runs that did not diverge would flatter an arm."""
-    known = [value for value in values if value is not None]
-    return fmean(known) if len(known) == len(values) else None
+    return None if None in values else fmean(known(values))
+
+
+def interval(effect: Effect) -> tuple[float, float]:
+    """With one seed, both ends are the change itself."""
+    low, high = effect["low"], effect["high"]
+    return (effect["change"], effect["change"]) if low is None or high is None else (low, high)
 
 
 def overfits(train_error: float, held_out_error: float) -> bool:
@@ -60,7 +69,7 @@ def _verdicts(results: StudyResults) -> Iterator[str]:
     """Arms with the same verdicts share a sentence. Gains come first, then harms."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for name, arm in results["arms"].items():
-        if arm["effects"] and arm["effect"]["verdict"] != ONE_SEED:
+        if arm["effects"] and verdict(results, name) != ONE_SEED:
             groups.setdefault(tuple(one["verdict"] for one in arm["effects"].values()), []).append(name)
     for verdicts, names in sorted(
         groups.items(), key=lambda group: (BETTER not in group[0], WORSE not in group[0])
@@ -113,19 +122,20 @@ def _headline(results: StudyResults) -> str:
         return f"The baseline {baseline!r} diverged. {best}, with a test error of {error:.2%}."
     before = mean(arms[baseline]["test_error"])
     if effect["verdict"] == BETTER:
-        gain, least, most = (-100 * effect[key] for key in ("change", "high", "low"))
+        gain, least, most = (-100 * value for value in (effect["change"], *interval(effect)[::-1]))
         return (
             f"{best}, and it cut the test error from {before:.2%} to {error:.2%}: by {gain:.2f} points "
             f"(95% interval {least:.2f} to {most:.2f})."
         )
-    pairs = list(zip(arms[winner]["test_error"], arms[baseline]["test_error"], strict=True))
+    pairs = list(zip(known(arms[winner]["test_error"]), known(arms[baseline]["test_error"]), strict=True))
     wins = sum(own < other for own, other in pairs)
     errors = f"a test error of {error:.2%}, against {before:.2%} for {baseline!r}"
     return {
         UNCLEAR: f"There is no clear effect on the error. {winner!r} is the best guess, with {errors}. It won {wins} "
         f"of {len(pairs)} seeds, but the difference could be chance.",
         WORSE: f"Keep {baseline!r}. The validation data picked {winner!r}, but it is clearly worse, with {errors}.",
-        ONE_SEED: f"{winner!r} is the best guess, with {errors}. One seed can't tell an effect from luck: run 3 or more.",
+        ONE_SEED: f"{winner!r} is the best guess, with {errors}. "
+        "One seed can't tell an effect from luck: run 3 or more.",
     }[effect["verdict"]]
 
 
@@ -136,7 +146,7 @@ def _harmed_classes(results: StudyResults) -> Iterator[str]:
             for label, row in arm["per_class"].items()
             if row.get("verdict") == WORSE and row["change"] >= _RUINED
         }
-        if harmed and arm["effect"]["verdict"] != WORSE:
+        if harmed and verdict(results, name) != WORSE:
             label = max(harmed, key=lambda label: harmed[label]["change"])
             after, change = harmed[label]["error"], harmed[label]["change"]
             before = after - change
@@ -147,11 +157,10 @@ def confusions(results: StudyResults) -> Iterator[str]:
     arms, baseline = results["arms"], results["baseline"]
     for index, pair in enumerate(arms[baseline]["confusions"]):
         rates = {name: mean(arm["confusions"][index]["rate"]) for name, arm in arms.items()}
-        known = {name: rate for name, rate in rates.items() if rate is not None}
-        if known:
-            guarded = [name for name in known if "guard" in arms[name]["config"]]
-            shown = dict.fromkeys([max(known, key=known.__getitem__), *guarded[:3], baseline])
-            parts = ", ".join(f"{known[name]:.1%} with {name!r}" for name in shown if name in known)
+        if found := {name: rate for name, rate in rates.items() if rate is not None}:
+            guarded = [name for name in found if "guard" in arms[name]["config"]]
+            shown = dict.fromkeys([max(found, key=found.__getitem__), *guarded[:3], baseline])
+            parts = ", ".join(f"{found[name]:.1%} with {name!r}" for name in shown if name in found)
             yield "Images of {!r} and {!r} taken for each other: {}.".format(*pair["classes"], parts)
 
 

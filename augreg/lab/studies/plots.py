@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from augreg.lab.report import COLORS, figure_uri, new_figure, plot_style
 from augreg.lab.studies.effects import BETTER, WORSE
-from augreg.lab.studies.findings import effect_on, mean, verdict
+from augreg.lab.studies.findings import effect_on, interval, known, mean, verdict
 from augreg.lab.studies.results import ArmResults, Measure, Strength, StudyResults
 
 VERDICT_COLORS = {BETTER: COLORS["good"], WORSE: COLORS["bad"]}
@@ -36,9 +36,9 @@ def effects_plot(results: StudyResults, measure: Measure) -> str | None:
             continue
         color = VERDICT_COLORS.get(effect["verdict"], COLORS["neutral"])
         if effect["low"] is not None:
-            ends = [factor * effect["low"], factor * effect["high"]]
+            ends = [factor * end for end in interval(effect)]
             axes.plot(ends, [place, place], c=color, lw=7, alpha=0.25, solid_capstyle="butt")
-        by_seed = factor * np.subtract(arms[name][measure], baseline[measure])
+        by_seed = factor * np.subtract(known(arms[name][measure]), known(baseline[measure]))
         axes.plot(by_seed, np.full(len(by_seed), place), "|", c=color, ms=7)
         axes.plot(factor * effect["change"], place, "o", c=color, ms=5)
     axes.set_yticks(range(len(names)), map(_short, names))
@@ -50,8 +50,8 @@ def mean_curve(arm: ArmResults, key: str) -> tuple[list[int], list[float]]:
     """The steps of the checks, and the mean at each over the seeds that got that far."""
     values: dict[int, list[float]] = {}
     for check in (check for curve in arm["curves"] for check in curve):
-        if check.get(key) is not None:
-            values.setdefault(check["step"], []).append(check[key])
+        if isinstance(value := check.get(key), int | float):
+            values.setdefault(check["step"], []).append(value)
     return sorted(values), [fmean(values[step]) for step in sorted(values)]
 
 

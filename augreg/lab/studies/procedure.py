@@ -121,7 +121,7 @@ class Procedure:
                 "Checking the length", tried=[(plain, seeds[: 1 + (plain.training.length == first)])]
             )
             (run,) = self.runs.of(plain, seeds[:1])
-            if run["diverged"] or overfits(run["train_error"], run["val_error"]):
+            if run["diverged"] or overfits(run["train_error"], run["val_error"] or 0):
                 break
             longer = plain.with_training(steps=2 * plain.training.length)
             self.runs.complete("Trying a longer run", tried=[(longer, seeds[:1])])

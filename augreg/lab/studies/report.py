@@ -65,7 +65,9 @@ def _class_rows(results: StudyResults) -> list[tuple[str, int]]:
     rows = [row for row in zip(results["classes"], results["test_images_per_class"], strict=True) if row[1]]
     if len(rows) > _MOST_CLASS_ROWS:
         tables = [arm["per_class"] for arm in results["arms"].values()]
-        rows.sort(key=lambda row: -max(one.get(row[0], {}).get("change", 0) for one in tables))
+        rows.sort(
+            key=lambda row: -max(one[row[0]].get("change", 0) if row[0] in one else 0 for one in tables)
+        )
     return rows[:_MOST_CLASS_ROWS]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -82,7 +83,9 @@ def study(
         ['none', 'shift']
     """
     given = Launch(**locals())
-    return launch(given, lambda *started: conduct(*started, overwrite, progress, report=out is not None))
+    return launch(
+        given, functools.partial(conduct, overwrite=overwrite, progress=progress, report=out is not None)
+    )
 
 
 def conduct(

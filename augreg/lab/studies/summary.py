@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Final, cast
+from typing import Any, Final, cast
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def summarize(setup: Setup, outcomes: Mapping[str, Outcome], notes: list[str]) -
     arms = {}
     for name, outcome in outcomes.items():
         compared, pair = name in overall["test_error"], evidence[name].harmed_pair
-        per_class = {
+        per_class: dict[str, Any] = {
             classes[label]: {"error": float(tables[name]["test_error"][:, labels == label].mean())}
             | by_class[label].get(name, {})
             for label in (tested if name in tables else ())

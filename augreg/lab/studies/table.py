@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from statistics import stdev
 
 from augreg.lab.studies.effects import BETTER, WORSE
-from augreg.lab.studies.findings import effect_on, mean, verdict
+from augreg.lab.studies.findings import effect_on, known, mean, verdict
 from augreg.lab.studies.results import Effect, Measure, StudyResults
 
 HEADINGS = ("arm", "test error", "change", "95% interval", "verdict", "loss", "under noise", "ECE")
@@ -20,10 +20,8 @@ def shown(measure: Measure, value: float | None) -> str:
 def change(measure: Measure, effect: Effect | None) -> tuple[str, str]:
     """The change and its interval, in points for an error."""
     factor, digits = (1, 3) if measure == "test_loss" else (100, 2)
-    middle, low, high = (
-        "" if not effect or effect[key] is None else f"{factor * effect[key]:+.{digits}f}"
-        for key in ("change", "low", "high")
-    )
+    values = (effect["change"], effect["low"], effect["high"]) if effect else (None,) * 3
+    middle, low, high = ("" if value is None else f"{factor * value:+.{digits}f}" for value in values)
     return middle, low and f"{low} to {high}"
 
 
@@ -31,10 +29,10 @@ def row(results: StudyResults, name: str) -> list[str]:
     arm = results["arms"][name]
     error, ece = mean(arm["test_error"]), mean(arm["ece"])
     several = error is not None and len(results["seeds"]) > 1
-    spread = f" ± {100 * stdev(arm['test_error']):.2f}" if several else ""
+    spread = f" ± {100 * stdev(known(arm['test_error'])):.2f}" if several else ""
     others = []
     for measure in ("test_loss", "noisy_error"):
-        word = (effect_on(arm, measure) or {}).get("verdict")
+        word = effect["verdict"] if (effect := effect_on(arm, measure)) else None
         others.append(shown(measure, mean(arm[measure])) + f" {word}" * (word in (BETTER, WORSE)))
     return [
         name,

@@ -84,7 +84,7 @@ def make_loader(
 ) -> DataLoader:
     """A loader that augments on `device`, unless the pipeline's back end or one of its steps is the CPU's."""
     route = pipeline.route
-    on_device = device.type != "cpu" and route.backend != "cpu" and not route.program.external
+    on_device = device.type != "cpu" and route.backend != "cpu" and not route.program.external_step
     return DataLoader(dataset, pipeline, device=device if on_device else None, **arguments)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +23,7 @@ class Muon(torch.optim.Optimizer):
     def __init__(
         self, weights: Sequence[Tensor], others: Sequence[Tensor], momentum: float, weight_decay: float
     ) -> None:
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": weights[:-1], "orthogonal": True},
             {"params": weights[-1:]},
             {"params": others, "weight_decay": 0.0},

@@ -17,6 +17,7 @@ from augreg.lab.studies.setup import Setup
 from augreg.lab.studies.table import aligned, change, wrapped
 from augreg.lab.training.metrics import balanced_error
 from augreg.lab.training.records import Config
+from augreg.lab.tuning.allowed import Allowed
 from augreg.lab.tuning.plan import Clock
 from augreg.lab.tuning.search import Found
 
@@ -60,18 +61,13 @@ class TuneResults(TypedDict):
 
 
 def summarize(setup: Setup, found: Found, clock: Clock) -> TuneResults:
-    splits, best, allowed = setup.folds.whole, found.configs["best"], found.allowed
+    splits, best = setup.folds.whole, found.configs["best"]
     labels = splits.test.labels
     wrong = {
         name: np.array([run["predictions"] != labels for run in runs])
         for name, runs in found.runs.items()
         if not any(run["diverged"] for run in runs)
     }
-    guarded = (
-        allowed.guard.bind(splits.classes).guarded(np.arange(len(splits.classes)))
-        if allowed and allowed.guard
-        else []
-    )
     results: TuneResults = {
         "version": outputs.VERSION,
         "augreg": __version__,
@@ -98,8 +94,7 @@ def summarize(setup: Setup, found: Found, clock: Clock) -> TuneResults:
         "seeds": setup.seeds,
         "images": splits.counts(),
         "classes": splits.classes,
-        "audit": allowed
-        and {"guarded": [splits.classes[at] for at in np.flatnonzero(guarded)], "limits": allowed.limits},
+        "audit": None if found.allowed is None else _audit(found.allowed, splits.classes),
         "trials": found.trials,
         "compared": [
             {
@@ -114,6 +109,13 @@ def summarize(setup: Setup, found: Found, clock: Clock) -> TuneResults:
     }
     warnings = [*setup.cautions, *setup.folds.warnings(), *_warnings(results)]
     return results | {"conclusion": list(_conclusion(results)), "warnings": warnings}
+
+
+def _audit(allowed: Allowed, classes: list[str]) -> AuditFindings:
+    guarded = (
+        np.flatnonzero(allowed.guard.bind(classes).guarded(np.arange(len(classes)))) if allowed.guard else ()
+    )
+    return {"guarded": [classes[at] for at in guarded], "limits": allowed.limits}
 
 
 def _conclusion(results: TuneResults) -> Iterator[str]:
@@ -148,7 +150,7 @@ def _warnings(results: TuneResults) -> Iterator[str]:
     if results["audit"] is None:
         yield "The audit did not finish in time, so only validation data spoke for or against a step. Raise --minutes."
     if results["trials"] < _FEW_TRIALS:
-        yield f"There was time for only {results['trials']} trials, so the pipeline is mostly a default. Raise --minutes."
+        yield f"Only {results['trials']} trials fit in the time, so the pipeline is mostly a default. Raise --minutes."
     if (tested := results["images"]["test"]) < _FEW_TEST_IMAGES:
         yield f"With only {tested} test images, just a very large effect can be clear."
 

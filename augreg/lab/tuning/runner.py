@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -113,11 +114,11 @@ def _conduct(
     finished = store.open(identity, setup.folds.whole, setup.seeds, given.overwrite)
     if given.progress:
         introduce(setup, opened, f"Searching for {clock.budget / 60:g} minutes", finished)
-    with progress_bar("", round(clock.budget) or 1, "s", given.progress, bar_format=_BAR, miniters=0) as bar:
+    with progress_bar("", math.ceil(clock.budget), "s", given.progress, bar_format=_BAR, miniters=0) as bar:
 
         def perform(jobs: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
             for result in workers.perform(jobs):
-                bar.update(min(clock.spent, bar.total) - bar.n)
+                bar.update(min(clock.spent, clock.budget) - bar.n)
                 yield result
 
         runs = Runs(setup.bench, store, perform, progress=False)

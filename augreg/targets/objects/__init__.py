@@ -121,7 +121,7 @@ class Objects(Target):
     def bind(self, program: Program) -> Objects:
         sides.refuse_reflection(program, "mirror images of the objects, which would have no boxes")
         if self.keypoints is None:  # it stays None only where keypoints that turn up would have to be refused
-            return self if program.mirrors else dataclasses.replace(self, keypoints=_UNNAMED)
+            return self if program.mirroring_step else dataclasses.replace(self, keypoints=_UNNAMED)
         return dataclasses.replace(self, keypoints=self.keypoints.bind(program))
 
     def read(self, targets: Sequence[Any], sizes: Sizes) -> Table:

@@ -83,7 +83,7 @@ class _Checker:
         self.untried: dict[str, None] = {}
         self.doubtful: dict[str, None] = {}
         names = self.probe.classes
-        guarded = spec.guard.bind(names).guarded(np.arange(len(names))) if spec.guard else []
+        guarded = spec.guard.bind(names).guarded(np.arange(len(names))) if spec.guard else np.zeros(0, bool)
         # Upright, and with no relabeling, so that a swap which the guard prevents is not counted here.
         self.guard = Guard(np.flatnonzero(guarded).tolist(), spec.guard.max_angle) if spec.guard else None
 
@@ -114,7 +114,7 @@ class _Checker:
             if self.tried[key].doubts:
                 self.doubtful[_shown(step)] = None
         if harms:
-            self.harmful[_shown(step)] = HarmfulStep(_shown(step), safe and _shown(safe), harms)
+            self.harmful[_shown(step)] = HarmfulStep(_shown(step), _shown(safe) if safe else None, harms)
         return safe
 
     def _to_try(self, step: Step | None, place: Place) -> Iterator[tuple[Key, Step]]:

@@ -213,6 +213,7 @@ class Pipeline:
     def from_spec(
         cls, spec: PipelineSpec, classes: int | Sequence[str] | None = None, seed: int | None = None
     ) -> Pipeline:
+        """For augreg's own modules."""
         given: dict[str, Any] = {
             name: value for name, value in (("classes", classes), ("seed", seed)) if value is not None
         }

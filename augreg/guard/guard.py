@@ -26,11 +26,18 @@ class _GuardFile:
 
 
 class Guard:
-    """Keeps the listed classes within `max_angle` degrees of a pose in which their label is true.
+    """Keeps flips and rotations from giving a sample a wrong label.
 
-    `classes` is a list of classes that stay upright, or a table such as `{"b": {"hflip": "d"}}` that says
-    what a pose turns a class into. Strings are names and integers are label indexes. With `relabel=True`, a
-    sample may also land in a pose that makes it another class, and then takes that label.
+    Args:
+        classes: A list of classes that stay upright, or a table such as `{"b": {"hflip": "d"}}` that says what a pose
+            turns a class into. Strings are names, and integers are label indexes.
+        max_angle: How many degrees a listed class may be from a pose in which its label is true.
+        relabel: Whether a sample may also land in a pose that makes it another class, and then take that label.
+
+    Example:
+        >>> guard = ar.Guard({"b": {"hflip": "d"}}, relabel=True)
+        >>> ar.Pipeline([ar.Flip(p=1)], classes=["b", "d"], guard=guard)(np.zeros((2, 8, 8, 1), np.uint8), [0, 1])[1]
+        tensor([1, 0])
     """
 
     def __init__(
@@ -64,11 +71,13 @@ class Guard:
 
     @classmethod
     def load(cls, path: PathLike) -> Guard:
+        """Read a guard file, such as the guard.yaml that `augreg audit` writes."""
         document = config.read(path)
         config.build(_GuardFile, document, "the guard file")
         return config.convert(document, cls)
 
     def save(self, path: PathLike) -> None:
+        """Write a YAML file that `Guard.load` reads."""
         config.write(path, self.to_config())
 
     @classmethod

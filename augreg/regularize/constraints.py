@@ -13,7 +13,17 @@ from augreg.regularize.penalties import l2_penalty
 
 @torch.no_grad()
 def soft_threshold_(params: Params, amount: float) -> None:
-    """The proximal L1 step: move each value `amount` toward zero, and stop at exactly zero."""
+    """The proximal L1 step: move each value `amount` toward zero, and stop at exactly zero.
+
+    Args:
+        params: An iterable of tensors, such as `model.parameters()`.
+        amount: The learning rate times the penalty's strength, divided by 1 − momentum if there is any.
+
+    Example:
+        >>> ar.regularize.soft_threshold_([weight := torch.tensor([0.5, 3.0])], 1)
+        >>> weight
+        tensor([0., 2.])
+    """
     amount = number("amount", amount, 0)
     for tensor in tensors(params):
         tensor.copy_(F.softshrink(tensor, amount))
@@ -21,7 +31,17 @@ def soft_threshold_(params: Params, amount: float) -> None:
 
 @torch.no_grad()
 def project_l2_(params: Params, radius: float) -> None:
-    """Move all `params` together to the nearest point whose L2 norm is at most `radius`."""
+    """Move all `params` together to the nearest point whose L2 norm is at most `radius`.
+
+    Args:
+        params: An iterable of tensors, such as `model.parameters()`.
+        radius: The greatest norm.
+
+    Example:
+        >>> ar.regularize.project_l2_([weight := torch.tensor([3.0, 4.0])], 1)
+        >>> weight
+        tensor([0.6000, 0.8000])
+    """
     radius = number("radius", radius, 0)
     listed = tensors(params)
     scale = _shrinkage((2 * l2_penalty(listed)).sqrt(), radius)
@@ -31,7 +51,17 @@ def project_l2_(params: Params, radius: float) -> None:
 
 @torch.no_grad()
 def project_l1_(params: Params, radius: float) -> None:
-    """Move all `params` together to the nearest point whose L1 norm is at most `radius`."""
+    """Move all `params` together to the nearest point whose L1 norm is at most `radius`.
+
+    Args:
+        params: An iterable of tensors, such as `model.parameters()`.
+        radius: The greatest sum of absolute values.
+
+    Example:
+        >>> ar.regularize.project_l1_([weight := torch.tensor([3.0, 5.0])], 1)
+        >>> weight
+        tensor([0., 1.])
+    """
     radius = number("radius", radius, 0)
     listed = tensors(params)
     sizes = torch.cat([tensor.abs().flatten().cpu() for tensor in listed]).double()
@@ -54,6 +84,15 @@ def max_norm_(params: Params, limit: float) -> None:
     """Cap the L2 norm of each unit's incoming weights: a row of a Linear, a filter of a convolution.
 
     Tensors with fewer than two dimensions are left alone.
+
+    Args:
+        params: An iterable of tensors, such as `model.parameters()`.
+        limit: The greatest norm.
+
+    Example:
+        >>> ar.regularize.max_norm_([weight := torch.tensor([[3.0, -4.0]])], 1)
+        >>> weight
+        tensor([[ 0.6000, -0.8000]])
     """
     limit = number("limit", limit, 0)
     for tensor in tensors(params):

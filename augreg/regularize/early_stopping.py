@@ -13,7 +13,17 @@ from augreg.regularize.params import trainable
 
 
 class EarlyStopping:
-    """Keep the weights and buffers that had the lowest error, and say when to stop."""
+    """Keep the weights and buffers that had the lowest error, and say when to stop.
+
+    Args:
+        model: Its best weights are kept, for `restore`.
+        patience: How many checks without a lower error make `update` return True.
+
+    Example:
+        >>> stopper = ar.regularize.EarlyStopping(torch.nn.Linear(2, 2), patience=1)
+        >>> stopper.update(error=0.2, step=100), stopper.update(error=0.3, step=200), stopper.best_step
+        (False, True, 100)
+    """
 
     def __init__(self, model: nn.Module, patience: int) -> None:
         trainable(model)

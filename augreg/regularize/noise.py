@@ -17,6 +17,15 @@ def weight_noise(model: nn.Module, std: float) -> Iterator[None]:
     """Perturb every trainable parameter inside the block, then put the clean values back exactly.
 
     Run the forward and the backward pass inside the block, and the optimizer's step after it.
+
+    Args:
+        model: Any module.
+        std: The noise's deviation.
+
+    Example:
+        >>> model = torch.nn.Linear(2, 1)
+        >>> with ar.regularize.weight_noise(model, 0.01):
+        ...     model(torch.ones(2)).backward()
     """
     std = number("std", std, 0)
     parameters = trainable(model)
@@ -37,7 +46,16 @@ def weight_noise(model: nn.Module, std: float) -> Iterator[None]:
 
 
 class Noise(nn.Module):
-    """x + N(0, std²), or x · N(1, std²) if `multiplicative`, for each value. Silent in `eval()`."""
+    """A layer that adds Gaussian noise to each value, in training only.
+
+    Args:
+        std: The noise's deviation.
+        multiplicative: Whether to multiply by noise around 1 instead.
+
+    Example:
+        >>> ar.regularize.Noise(0.1).eval()(torch.ones(2))
+        tensor([1., 1.])
+    """
 
     def __init__(self, std: float, multiplicative: bool = False) -> None:
         super().__init__()

@@ -17,6 +17,14 @@ def decay_groups(model: nn.Module, weight_decay: float) -> list[dict[str, Any]]:
     """Two optimizer groups: the weights, which decay, then biases and normalization layers, which don't.
 
     As in timm, the names or patterns from the model's `no_weight_decay()` don't decay either.
+
+    Args:
+        model: Any module.
+        weight_decay: For the first group.
+
+    Example:
+        >>> [group["weight_decay"] for group in ar.regularize.decay_groups(torch.nn.Linear(2, 2), 0.05)]
+        [0.05, 0.0]
     """
     weight_decay = number("weight_decay", weight_decay, 0)
     candidates, exempt = weights(model), _exempt(model)
@@ -39,12 +47,28 @@ def _exempt(model: nn.Module) -> set[int]:
 
 
 def l2_penalty(params: Params) -> Tensor:
-    """½Σw². Its gradient is w."""
+    """½Σw². Its gradient is w.
+
+    Args:
+        params: An iterable of tensors, such as `model.parameters()`.
+
+    Example:
+        >>> ar.regularize.l2_penalty([torch.tensor([3.0, -4.0])])
+        tensor(12.5000)
+    """
     return torch.stack([tensor.square().sum() for tensor in _widened(params)]).sum() / 2
 
 
 def l1_penalty(params: Params) -> Tensor:
-    """Σ|w|. Its gradient is sign(w)."""
+    """Σ|w|. Its gradient is sign(w).
+
+    Args:
+        params: An iterable of tensors, such as `model.parameters()`.
+
+    Example:
+        >>> ar.regularize.l1_penalty([torch.tensor([3.0, -4.0])])
+        tensor(7.)
+    """
     return torch.stack([tensor.abs().sum() for tensor in _widened(params)]).sum()
 
 

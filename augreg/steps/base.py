@@ -270,7 +270,21 @@ def moved(request: DrawRequest, matrices: Matrices, sizes: Sizes) -> list[Action
 
 
 class PixelStep(Step):
-    """Subclass this, as a frozen dataclass with a `draw` and an `apply`, to add a step that changes values."""
+    """Subclass this, as a frozen dataclass with a `draw` and an `apply`, to add a step that changes values.
+
+    A field `p` is its chance to run.
+
+    Example:
+        >>> import dataclasses
+        >>> @dataclasses.dataclass(frozen=True)
+        ... class Dim(ar.PixelStep):
+        ...     def draw(self, rng, size):
+        ...         return rng.uniform(0.5, 1)
+        ...     def apply(self, images, factor):
+        ...         return images * factor
+        >>> bool(ar.Pipeline([Dim()])(np.ones((8, 8), np.float32)).max() < 1)
+        True
+    """
 
     @property
     def traits(self) -> Traits:

@@ -66,7 +66,19 @@ class Part(Step):
 
 @dataclass(frozen=True)
 class OneOf(Step):
-    """One of `steps` for each sample, with chances in proportion to `weights`."""
+    """One of several steps for each sample.
+
+    In evaluation it does nothing, unless every choice is a crop. Then it is the first one's evaluation form.
+
+    Args:
+        steps: The choices. A chosen step's own `p` still applies.
+        weights: Their relative chances, which are equal by default.
+        p: The chance that a sample gets any of them.
+
+    Example:
+        >>> ar.Pipeline([ar.OneOf([ar.Blur(), ar.Grayscale()], weights=[3, 1])])(np.zeros((8, 8, 3), np.uint8)).shape
+        torch.Size([3, 8, 8])
+    """
 
     steps: tuple[Step, ...]
     weights: tuple[float, ...] | None = None
@@ -118,9 +130,20 @@ class _LabelIndex(int):
 
 @dataclass(frozen=True)
 class Group(Step):
-    """`steps` together or not at all: with the chance `p`, for `classes` only, while `start <= epoch < stop`.
+    """Apply several steps together, or not at all.
 
     A sample that is left out gets the evaluation form of any crops, so that sizes still agree.
+
+    Args:
+        steps: The steps, in order.
+        p: The chance that a sample gets them.
+        classes: Only samples of these names or label indexes get them.
+        epochs: (start, stop) limits them to `start <= epoch < stop`, and a `stop` of None has no end. It needs the
+            epoch, which `ar.DataLoader` gives.
+
+    Example:
+        >>> ar.Pipeline([ar.Group([ar.Grayscale(), ar.Rotate(30)], p=0.5)])(np.zeros((8, 8, 3), np.uint8)).shape
+        torch.Size([3, 8, 8])
     """
 
     steps: tuple[Step, ...]

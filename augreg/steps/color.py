@@ -99,7 +99,15 @@ def darkening(levels: float, request: DrawRequest) -> list[Effect]:
 
 @dataclass(frozen=True)
 class Grayscale(OperationStep):
-    """Replace each channel by the luma. The image keeps its channels."""
+    """Replace each channel by the luma. The image keeps its channels.
+
+    Args:
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.Grayscale()])(np.array([[[1, 0, 0]]], np.float32)).flatten()
+        tensor([0.2990, 0.2990, 0.2990])
+    """
 
     p: float = 1.0
     operation = color.saturation
@@ -111,7 +119,16 @@ class Grayscale(OperationStep):
 
 @dataclass(frozen=True)
 class Solarize(OperationStep):
-    """Invert the values at or above `threshold`, which is the value or a range, in 0..1."""
+    """Invert the values at or above a threshold.
+
+    Args:
+        threshold: In 0..1, or a range.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.Solarize(0.5)])(np.array([[0.25, 0.75]], np.float32)).flatten()
+        tensor([0.2500, 0.2500])
+    """
 
     threshold: Range = 0.5
     p: float = 1.0
@@ -128,7 +145,15 @@ class Solarize(OperationStep):
 
 @dataclass(frozen=True)
 class Invert(OperationStep):
-    """Replace each value by 1 − value, as in a negative."""
+    """Replace each value by 1 − value, as in a negative.
+
+    Args:
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.Invert()])(np.array([[0.25, 0.75]], np.float32)).flatten()
+        tensor([0.7500, 0.2500])
+    """
 
     p: float = 1.0
     operation = color.solarize
@@ -140,7 +165,16 @@ class Invert(OperationStep):
 
 @dataclass(frozen=True)
 class Gamma(OperationStep):
-    """Raise each value to a power. `Gamma(0.2)` is 0.8..1.2; a pair gives the exponents themselves."""
+    """Raise each value to a power, so black and white stay. An exponent above 1 darkens.
+
+    Args:
+        gamma: 0.2 draws exponents from 0.8..1.2, and a pair gives the exponents themselves.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.Gamma((2, 2))])(np.array([[0.25, 0.75]], np.float32)).flatten()
+        tensor([0.0625, 0.5625])
+    """
 
     gamma: Range = 0.2
     p: float = 1.0
@@ -157,7 +191,16 @@ class Gamma(OperationStep):
 
 @dataclass(frozen=True)
 class Posterize(OperationStep):
-    """Keep the highest `bits` of each 8-bit value. `bits` is the value or a range."""
+    """Keep the highest bits of each 8-bit value.
+
+    Args:
+        bits: How many, or a range.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.Posterize(1)])(np.array([[0.25, 0.75]], np.float32)).flatten()
+        tensor([0.0000, 0.5020])
+    """
 
     bits: WholeRange = 4
     p: float = 1.0
@@ -174,7 +217,15 @@ class Posterize(OperationStep):
 
 @dataclass(frozen=True)
 class AutoContrast(OperationStep):
-    """Stretch each channel to span 0..1."""
+    """Stretch each channel to span 0..1.
+
+    Args:
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.AutoContrast()])(np.array([[0.25, 0.75]], np.float32)).flatten()
+        tensor([0., 1.])
+    """
 
     p: float = 1.0
     operation = color.autocontrast

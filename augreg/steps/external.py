@@ -37,9 +37,20 @@ def _library() -> ModuleType:
 
 @dataclass(frozen=True)
 class Albumentations(Step):
-    """Any albumentations transform or `Compose`, seeded for each sample. It runs on the CPU, in training only.
+    """Run an albumentations transform as it is: on the CPU, at its own speed, and in training only.
 
-    The guard can't see into it, so guarded classes skip the transforms in it that may change orientation.
+    Prefer `ar.convert`, which uses augreg's own steps where it can. The guard can't see into a transform, so guarded
+    classes skip those that may change orientation. As the first step on uint8 images it gets uint8, and elsewhere
+    floats in 0..1. A pipeline file may name only albumentations' own transforms, without `Lambda` and `TextImage`.
+
+    Args:
+        transform: A transform or a `Compose`, without `A.Normalize` and `ToTensorV2`. It is seeded for each sample.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> import albumentations as A
+        >>> ar.Pipeline([ar.Albumentations(A.FancyPCA())])(np.zeros((8, 8, 3), np.uint8)).shape
+        torch.Size([3, 8, 8])
     """
 
     transform: Transform

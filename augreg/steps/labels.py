@@ -17,7 +17,17 @@ from augreg.steps.base import Step, Traits
 
 @dataclass(frozen=True)
 class LabelNoise(Step):
-    """Give a fraction `p` of the samples another class: the same one in every epoch, like a labeling mistake."""
+    """Give some samples another class: the same one in every epoch, like a labeling mistake.
+
+    It tests how well a recipe tolerates wrong labels. It needs ids, which `ar.DataLoader` gives.
+
+    Args:
+        p: The fraction of the samples.
+
+    Example:
+        >>> ar.Pipeline([ar.LabelNoise(1)], classes=2)(np.zeros((2, 8, 8, 1), np.uint8), [0, 1], ids=[0, 1], epoch=0)[1]
+        tensor([1, 0])
+    """
 
     p: float
 
@@ -31,9 +41,16 @@ class LabelNoise(Step):
 
 @dataclass(frozen=True)
 class LabelSmoothing(Step):
-    """1−ε on the label and ε/(K−1) on each other class. With `spread="all"`, torch's ε/K on every class.
+    """Train toward 1 − ε in place of 1. It gives (N, K) targets, which `F.cross_entropy` takes as they are.
 
-    Given `classes`, it can also be called by itself, as a `target_transform=`.
+    Args:
+        epsilon: The probability ε that the label gives up.
+        spread: "others" puts ε/(K−1) on each other class, and "all" puts ε/K on every class, as torch and timm do.
+        classes: Names or a count. With them, it can be called by itself, as a `target_transform=`.
+
+    Example:
+        >>> ar.LabelSmoothing(0.2, classes=3)(0)
+        tensor([0.8000, 0.1000, 0.1000])
     """
 
     epsilon: float

@@ -76,7 +76,16 @@ class MixUp(Mixing):
 
 @dataclass(frozen=True)
 class CutMix(Mixing):
-    """Paste a box from another image, with an area from Beta(alpha, alpha). Labels weigh what is really pasted."""
+    """Paste a box from another image of the batch. Labels weigh the area that is really pasted.
+
+    Args:
+        alpha: The box's share of the area is drawn from Beta(alpha, alpha).
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.CutMix()], classes=3)(np.zeros((2, 8, 8, 3), np.uint8), [0, 2])[1].shape
+        torch.Size([2, 3])
+    """
 
     alpha: float = 1.0
     traits = Traits(actions=(Mix,), pastes_boxes=True)

@@ -175,7 +175,17 @@ class ISONoise(OperationStep):
 
 @dataclass(frozen=True)
 class SpeckleNoise(Clipping):
-    """Multiply each pixel and channel by 1 + Gaussian noise. `std` is the value or a range."""
+    """Multiply each pixel and channel by 1 + Gaussian noise, so bright areas are noisier, as in ultrasound.
+
+    Args:
+        std: The noise's deviation, or a range of it.
+        clip: Whether to clamp the result to 0..1.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.SpeckleNoise((0.05, 0.4))])(np.zeros((8, 8, 3), np.uint8)).shape
+        torch.Size([3, 8, 8])
+    """
 
     std: Range = 0.1
     clip: bool = False
@@ -193,7 +203,17 @@ class SpeckleNoise(Clipping):
 
 @dataclass(frozen=True)
 class PoissonNoise(Clipping):
-    """Shot noise. `peak` is the mean photon count of the value 1, or a range of it; fewer photons are noisier."""
+    """The shot noise of low light, microscopy and X-rays. It needs values in 0..1.
+
+    Args:
+        peak: The mean photon count of the value 1, or a range of it. A value's variance is `value / peak`.
+        clip: Whether to clamp the result to 0..1.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.PoissonNoise((5, 100))])(np.zeros((8, 8, 3), np.uint8)).shape
+        torch.Size([3, 8, 8])
+    """
 
     peak: Range = 100.0
     clip: bool = False
@@ -215,7 +235,17 @@ class PoissonNoise(Clipping):
 
 @dataclass(frozen=True)
 class ChannelGain(Clipping):
-    """Multiply each channel by a factor of its own. `ChannelGain(0.1)` is 0.9..1.1; a pair gives the factors."""
+    """Multiply each channel by a factor of its own: a change of white balance, stain or sensor calibration.
+
+    Args:
+        gain: 0.1 draws factors from 0.9..1.1, and a pair gives the factors themselves.
+        clip: Whether to clamp the result to 0..1.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.ChannelGain((2, 2))])(np.array([[0.25, 0.75]], np.float32)).flatten()
+        tensor([0.5000, 1.5000])
+    """
 
     gain: Range = 0.1
     clip: bool = False
@@ -348,9 +378,18 @@ class Erase(Step):
 
 @dataclass(frozen=True)
 class Mask(Step):
-    """Set `count` bands of a spectrogram to `value`: columns for "time", rows for "frequency".
+    """Cover bands of a spectrogram.
 
-    One number is the greatest `width`; a pair is its range.
+    Args:
+        axis: "time" covers columns, and "frequency" rows.
+        width: A band's greatest width in pixels, or its range.
+        count: The number of bands.
+        value: What they are set to.
+        p: The chance that a sample gets the step.
+
+    Example:
+        >>> ar.Pipeline([ar.Mask("time", 3)])(np.zeros((8, 8, 3), np.uint8)).shape
+        torch.Size([3, 8, 8])
     """
 
     axis: str

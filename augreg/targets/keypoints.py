@@ -26,10 +26,22 @@ _VISIBLE = 2  # as in COCO, where 1 is labeled but hidden, and 0 is not labeled
 
 @dataclass(frozen=True)
 class Keypoints(Target):
-    """(K, 2) or (K, 3) as x, y and visibility, to (N, K, 3) float32. A point that leaves the image gets visibility 0.
+    """Points that follow the image: (K, 2) or (K, 3) as x, y and visibility, to (N, K, 3) float32.
 
-    `swap` lists the pairs that trade places in a mirror image, and is derived from `names` if not given.
-    `origin="center"` is for points that are pixel indexes.
+    Visibility is 2 if it is not given. A point that leaves the image keeps its row and its moved position, with
+    visibility 0. One that is NaN or (0, 0, 0) comes back as (0, 0, 0).
+
+    Args:
+        names: The points' names.
+        swap: Pairs of names or indexes that trade places in a mirror image. By default they are derived from names
+            such as `left_eye`, `l_hip` and `LShoulder`. Give `[]` if no point has a side.
+        origin: "center" is for points that are pixel indexes, which a flip takes to W − 1 − x, and "corner" for
+            points that it takes to W − x.
+
+    Example:
+        >>> eyes = ar.Pipeline([ar.Flip(p=1)], targets=ar.Keypoints(["left_eye", "right_eye"]))
+        >>> eyes(np.zeros((10, 10), np.uint8), [[7, 3], [2, 3]])[1].tolist()
+        [[8.0, 3.0, 2.0], [3.0, 3.0, 2.0]]
     """
 
     names: tuple[str, ...] | None = None

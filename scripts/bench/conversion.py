@@ -1,5 +1,6 @@
 """`convert` and `drop_in` beside the pipelines that they are made from: their speed, and their outputs."""
 
+import functools
 import statistics
 import warnings
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 
 import augreg as ar
+from augreg.steps.libraries import is_albumentations
 from bench import pipelines, two_sample
 from bench.measure import figure, interleaved, print_table
 from bench.workloads import read_photos
@@ -126,9 +128,17 @@ def described(result, box_format=None):
     return image, result.get("mask"), boxes, result.get("keypoints")
 
 
-def told_apart(entry, sample, ours=None):
+def unfused(transform):
+    """`drop_in` of each of its transforms, in a row, so that every warp interpolates as in the original."""
+    parts = [ar.drop_in(one, seed=at) for at, one in enumerate(transform.transforms)]
+    if not is_albumentations(transform):
+        return lambda given: functools.reduce(lambda value, part: part(value), parts, given)
+    return lambda **given: functools.reduce(lambda value, part: part(**value), parts, given)
+
+
+def told_apart(entry, sample, ours=None, fused=True):
     """What tells `drop_in` of the entry `ours`, by default `entry` itself, from the original."""
-    sample, declared = dict(sample), entry.get("compose", {})
+    sample, declared = dict(sample), entry.get("compose", {}) if fused else {}
     box_format, size = declared.get("bbox_params", {}).get("format"), sample["image"].shape[1::-1]
     if box_format in ("yolo", "pascal_voc"):
         centered = np.hstack([(BOXES[:, :2] + BOXES[:, 2:]) / 2, BOXES[:, 2:] - BOXES[:, :2]])
@@ -136,10 +146,10 @@ def told_apart(entry, sample, ours=None):
     if "keypoint_params" in declared:
         sample["keypoints"] = (POINTS * size).round()
     torch.manual_seed(0)
-    original, converted = (pipelines.build(one, declare=True) for one in (entry, ours or entry))
+    original, converted = (pipelines.build(one, declare=fused) for one in (entry, ours or entry))
     scale = two_sample.scale_of(original)
     sides = []
-    for transform in (original, ar.drop_in(converted, seed=0)):
+    for transform in (original, ar.drop_in(converted, seed=0) if fused else unfused(converted)):
         prepare, call = pipelines.caller(entry, transform)
         results = (described(call(prepare(sample)), box_format) for _ in range(DRAWS))
         sides.append([two_sample.describe(scale(image), *targets) for image, *targets in results])
@@ -147,12 +157,18 @@ def told_apart(entry, sample, ours=None):
 
 
 def fidelity(photos, rounds, entries):
-    rows = []
+    """One interpolation leaves a sharper image than several. That explains a difference if it goes without fusion."""
+    rows, sharper = [], []
     for number, entry in entries.items():
+        sample = samples_for(entry, photos)[0]
         with warnings.catch_warnings(action="ignore"):
-            found = told_apart(entry, samples_for(entry, photos)[0])
+            found = told_apart(entry, sample)
+            if found and all(name.startswith("detail") for name in found):
+                found = told_apart(entry, sample, fused=False)
+                sharper += [number] * (not found)
         rows += [{"pipeline": str(number), "told apart by": name, "how": how} for name, how in found.items()]
     print_table(f"Two-sample tests of {DRAWS} draws", rows or [{"told apart by": "nothing"}])
     print(
-        f"\n{len({row['pipeline'] for row in rows})} of {len(entries)} pipelines can be told from their originals"
+        f"\n{len({row['pipeline'] for row in rows})} of {len(entries)} pipelines can be told from their originals."
     )
+    print(f"{len(sharper)} more differ only in sharpness, and only because they interpolate once: {sharper}")

@@ -38,3 +38,37 @@ def test_a_steering_angle_teaches_the_other_direction(run):
 def test_a_guard_keeps_a_clips_direction_true(run):
     unguarded, *guarded = map(int, re.findall(r"(\d+) of 60", run("guarded_clips")))
     assert unguarded > 10 and guarded == [0, 0]
+
+
+def losses(output):
+    return [float(loss) for loss in re.findall(r"loss (\S+)", output)]
+
+
+def test_faster_rcnn_takes_a_list_of_many_sizes(run):
+    output = run("faster_rcnn")
+    assert (
+        all(0 < loss < 100 for loss in losses(output)) and len(set(re.findall(r"\(\d+, \d+\)", output))) > 2
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
+def test_detr_takes_a_padded_batch(run, monkeypatch):
+    import transformers as hf
+
+    def tiny(name, num_labels, **_):
+        backbone = hf.ResNetConfig(
+            embedding_size=4, hidden_sizes=[4] * 4, depths=[1] * 4, out_features=["stage4"]
+        )
+        sizes = dict.fromkeys(["d_model", "encoder_ffn_dim", "decoder_ffn_dim"], 32)
+        config = hf.DetrConfig(
+            backbone_config=backbone, encoder_layers=1, decoder_layers=1, num_labels=num_labels, **sizes
+        )
+        return hf.DetrForObjectDetection(config)
+
+    monkeypatch.setattr(hf.DetrForObjectDetection, "from_pretrained", tiny)
+    monkeypatch.setattr(hf.DetrImageProcessor, "from_pretrained", lambda name: hf.DetrImageProcessor())
+    assert (found := losses(run("detr"))) and all(0 < loss < 100 for loss in found)
+
+
+def test_a_binary_unet_learns(run):
+    assert float(re.search(r"Dice (\S+)", run("binary_unet"))[1]) > 0.85

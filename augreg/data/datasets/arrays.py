@@ -15,11 +15,17 @@ from augreg.ops.batch import as_batch, as_clips
 
 
 class ArrayDataset(Dataset[tuple[Any, Any]]):
-    """Images with their labels. `ar.DataLoader` takes whole batches from it at once.
+    """Images in memory, with their labels. `ar.DataLoader` takes whole batches from it at once.
 
-    `images` is (N, H, W), a channels-last array or a channels-first tensor; clips have a fifth axis. Without
-    `classes`, integer labels give the names "0", "1", and so on. A loader with `device=` reads a tensor that is
-    on that device in place.
+    Args:
+        images: (N, H, W), a channels-last array or a channels-first tensor. Clips have a fifth axis. A loader with
+            `device=` reads a tensor that is on that device in place.
+        labels: One for each image.
+        classes: The names in label order, or a count. By default, integer labels give the names "0", "1" and so on.
+
+    Example:
+        >>> ar.ArrayDataset(np.zeros((4, 8, 8), np.uint8), [0, 1, 0, 1], ["cat", "dog"]).classes
+        ['cat', 'dog']
     """
 
     _given: tuple[np.ndarray, torch.Tensor] | None = None

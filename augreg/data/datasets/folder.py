@@ -12,15 +12,24 @@ from augreg.io.images import FilePath
 
 
 class ImageFolder(ImageFiles):
-    """Samples of (channels-last pixels, label) from `root/<class>/**/<image>`, read by `read_image`.
+    """Samples of (channels-last pixels, label) from a folder with one subfolder for each class.
 
-    `classes` holds the folders' names, sorted as text; `paths` and `labels` have one entry per image.
-    A `test/` or `val/` folder that lacks some classes of the `train/` beside it keeps train's indexes.
+    `classes` holds the subfolders' names, sorted as text. `paths` and `labels` have an entry for each sample.
 
-    `max_side` shrinks larger images as they are read or cached. With `cache=`, a folder, each image is decoded
-    once and then read from there, as a read-only array. With `reduce=True`, `ar.DataLoader` decodes a large
-    JPEG at a half, a quarter or an eighth of its size where it is shrunk that much anyway, which changes the
-    pixels slightly. With `decode="device"`, `ar.DataLoader` decodes JPEGs on its GPU.
+    Args:
+        root: The folder.
+        mode: As in `ar.read_image`.
+        cache: A folder for decoded pixels. Each image is decoded once, and then read from there as a read-only array.
+        reduce: Whether to decode a JPEG at a half, a quarter or an eighth of its size where the loader's pipeline, or
+            `max_side`, shrinks it that much anyway. It changes the pixels slightly. Not with `cache`.
+        max_side: An image whose longer side has more pixels is shrunk to this as it is read or cached, with an
+            antialiased bilinear filter.
+        decode: "device" lets `ar.DataLoader` decode JPEGs on its GPU. Indexing always decodes on the CPU. Not with
+            `cache`.
+
+    Example:
+        >>> ar.ImageFolder("samples/letters", mode="L").classes
+        ['6', '9', 'b', 'd']
     """
 
     def __init__(

@@ -53,7 +53,11 @@ class ImageTable(ImageFiles):
             row has a 1 in exactly one column.
         group: The column, if there is one, that says which rows must stay in one split, such as a patient's.
             `groups` holds its values.
-        mode: As for `ImageFolder`, like `cache`, `reduce`, `max_side` and `decode`.
+        mode: As in `ImageFolder`.
+        cache: As in `ImageFolder`.
+        reduce: As in `ImageFolder`.
+        max_side: As in `ImageFolder`.
+        decode: As in `ImageFolder`.
 
     Example:
         >>> import pathlib, tempfile

@@ -49,11 +49,15 @@ class Header(NamedTuple):
 def read_image(path: FilePath, mode: str | None = "RGB") -> np.ndarray:
     """Read a file as an upright (H, W, C) array. A file that can't be read is an OSError that names it.
 
-    Modes "RGB" and "L" give three channels or one, as a viewer would show the file, with transparency over
-    white. The type is uint8, except that 16-bit gray is uint16 and float gray is float32.
+    Args:
+        path: The file, in any common format. Gamma and ICC profiles are ignored.
+        mode: "RGB" and "L" give three channels or one, as a viewer would show the file, with transparency over white.
+            The type is uint8, except that 16-bit gray is uint16 and float gray is float32. None gives all the bands
+            in their stored type, with a palette expanded and white as the highest value.
 
-    Mode None gives all the file's bands in their stored type, with a palette expanded and white as the
-    highest value. Gamma and ICC profiles are always ignored.
+    Example:
+        >>> ar.read_image("samples/letters/b/00.png", "L").shape
+        (32, 32, 1)
     """
     return read_reduced(path, check_mode(mode), 1).pixels
 

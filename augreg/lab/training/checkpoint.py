@@ -58,7 +58,20 @@ def save_checkpoint(
 
 
 def load_checkpoint(path: PathLike) -> Checkpoint:
-    """Open the `checkpoint.pt` that `augreg train` wrote. No code in the file can run."""
+    """Open the `checkpoint.pt` that `augreg train` wrote. No code in the file can run.
+
+    The result has the `model` in eval mode, its evaluation `pipeline`, its `classes`, and the `mode` to give
+    `ar.read_image`.
+
+    Args:
+        path: The file.
+
+    Example:
+        >>> saved = ar.lab.load_checkpoint("run/checkpoint.pt")
+        >>> scores = saved.model(saved.pipeline([ar.read_image("samples/letters/b/00.png", saved.mode)]))
+        >>> scores.shape[1] == len(saved.classes)
+        True
+    """
     foreign = ValueError(f"{path} is damaged, or is not a checkpoint.pt written by 'augreg train'")
     data = Path(path).read_bytes()
     try:

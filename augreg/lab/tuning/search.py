@@ -35,6 +35,7 @@ T = TypeVar("T")
 _SHRINKAGES = {"scratch": (4, 1.5, 10), "head": (0.5, 0.1, 2), "all": (0.1, 0.01, 1)}
 _STRONGER = 1.4  # the final runs are longer than the trials, and long runs gain from stronger augmentation
 _SHORTER = 3
+_TIMING_SECONDS = 1
 _ROUND, _MOST_TRIALS = 8, 160
 _FEW_EPOCHS = 20
 _CLEARLY = 0.02  # in the score's logarithm: what a simpler choice must gain to replace the searched one
@@ -136,7 +137,7 @@ class Search:
         """Where the network is ours to choose, it is the largest that can train for long enough."""
         self.show("Timing")
         options = networks.options(self.plain, self.setup)
-        seconds = min(1, self.clock.budget / 100)
+        seconds = min(_TIMING_SECONDS, self.clock.budget / 100)
         timed = self.runs.once({f"choice-speed-{at}": Timing(run, seconds) for at, run in enumerate(options)})
         speeds = [Speed(one["step"], one["scoring"], one["features"]) for one in timed.values()]
         at = self._chosen("network", lambda: networks.pick(speeds, self.work, self.clock))

@@ -2,12 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NO_ALBUMENTATIONS_UPDATE := 1
 
-.PHONY: demo test test-lowest lint bench pictures
+.PHONY: demo quick test test-lowest lint docs bench pictures
 
 # Side by side, since each starts with imports and compiling that use only one core.
 demo: .venv/.installed-core
 	$(BIN)/augreg preview --out out/demo/preview.png --overwrite & preview=$$!; \
 		$(BIN)/augreg demo --out out/demo --overwrite && wait $$preview
+
+quick: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
 test: .venv/.installed-dev
 	$(MAKE) -j 3 lint bounds-native bounds-generic
@@ -28,6 +33,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/.installed-docs
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/.installed-bench
 	$(BIN)/python scripts/benchmark.py $(ARGS)

@@ -19,23 +19,27 @@ ROOT = Path(__file__).parents[1]
 SIDE, GAP, CAPTION, VARIANTS = 112, 6, 18, 5
 CLASSES = ["cat", "cup", "rocket"]
 EYES = np.array([[36.0, 43.0], [90.0, 50.0]])  # the cat's
+OBJECTS = [
+    {"boxes": [[left, top, right, bottom]], "labels": [label], "polygons": [[left, top, right, top, right, bottom, left, bottom]]}
+    for label, (left, top, right, bottom) in enumerate([(25, 30, 100, 62), (25, 5, 85, 70), (48, 25, 66, 108)])
+]
 
 
 def strip(step: object, code: str, photos: list[np.ndarray]) -> Image.Image:
     """The original, and then its variants."""
     labels = [0] * VARIANTS + [1, 2] * 20  # the others are partners for mixing
-    batch, declared = [photos[label] for label in labels], isinstance(step, ar.CropAround)
-    kind = ar.Keypoints() if declared else ar.Objects("xyxy") if isinstance(step, ar.BoxSafeCrop) else None
-    pipeline = ar.Pipeline([step], classes=CLASSES, seed=1, targets=kind)
-    if declared:
-        images, targets = pipeline(batch[:VARIANTS], [EYES] * VARIANTS)[0], np.zeros(VARIANTS)
-    elif isinstance(step, ar.BoxSafeCrop):
-        eyes = {"boxes": [[25, 30, 100, 62]], "labels": [0]}
-        images, targets = pipeline(batch[:VARIANTS], [eyes] * VARIANTS)[0], np.zeros(VARIANTS)
-    elif isinstance(step, ar.RandomResize):  # the sizes differ, so they can't share a batch
-        images, targets = [pipeline(image) for image in batch[:VARIANTS]], np.zeros(VARIANTS)
-    else:
-        images, targets = pipeline(batch, labels, ids=range(len(labels)), epoch=0)
+    batch = [photos[label] for label in labels]
+    declared, given = None, labels
+    if isinstance(step, ar.CropAround):
+        declared, given = ar.Keypoints(), [EYES] * len(batch)
+    elif isinstance(step, ar.BoxSafeCrop | ar.IoUCrop | ar.CopyPaste):
+        declared, given = ar.Objects("xyxy"), [OBJECTS[label] for label in labels]
+    batching = "list" if isinstance(step, ar.RandomResize | ar.IoUCrop | ar.ZoomOut) else "stack"
+    pipeline = ar.Pipeline([step], classes=CLASSES, seed=1, targets=declared, batching=batching)
+    images, targets = pipeline(batch, given, ids=range(len(labels)), epoch=0)
+    targets = np.zeros(VARIANTS) if declared else targets
+    shrink = ar.Pipeline([ar.Resize(SIDE, fit="inside")])
+    images = [shrink(image) if max(image.shape) > SIDE else image for image in images[:VARIANTS]]
     colored = [image.expand(3, -1, -1) for image in images[:VARIANTS]]
     shown = [(image.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy() for image in colored]
     picture = Image.new("RGB", ((SIDE + GAP) * (VARIANTS + 1) + 2 * GAP, SIDE + CAPTION), "white")

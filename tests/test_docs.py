@@ -23,10 +23,10 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("samples/*.md")])
 
 
-def follow_the_commands(page):
+def follow_the_commands(block):
     """As typed, but with shorter training."""
-    shorter = {"audit": ["--steps", "150"], "study": ["--steps", "5", "--seeds", "2", "--jobs", "1"]}
-    for line in "".join(blocks(page, "sh")).splitlines():
+    shorter = {"audit": ["--steps", "150"], "tune": ["--steps", "3", "--seeds", "1", "--jobs", "1", "--minutes", "0.1"]}
+    for line in block.splitlines():
         program, command, *arguments = shlex.split(line)
         assert program == "augreg"
         result = CliRunner().invoke(main, [command, *arguments, *shorter.get(command, [])])
@@ -34,10 +34,14 @@ def follow_the_commands(page):
 
 
 def run_snippets(page):
+    """The guide's commands run too, in their places."""
     module = sys.modules["manual"]
     vars(module).update(the_readers_own() if blocks(page, "py") else {})
-    for block in blocks(page, PYTHON):
-        exec(compile(block, page.name, "exec"), vars(module))
+    for block in blocks(page, f"(?:{PYTHON}|sh)" if page.name == "guide.md" else PYTHON):
+        if block.startswith("augreg "):
+            follow_the_commands(block)
+        else:
+            exec(compile(block, page.name, "exec"), vars(module))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, PYTHON)], ids=lambda page: page.name)
@@ -53,7 +57,6 @@ def test_snippets_run(page, tmp_path, monkeypatch):
     else:
         run_snippets(page)
     if page.name == "guide.md":
-        follow_the_commands(page)
         pretrained.original.cache_clear()  # these hold the tiny model under a real one's name
         features._backbone.cache_clear()
         module.train.set_epoch(module.epoch)

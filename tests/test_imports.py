@@ -35,7 +35,7 @@ def import_graph(package):
 
 def test_there_is_no_import_cycle():
     graph = import_graph(Path(augreg.__file__).parent)
-    graph["augreg"] = set()  # it loads its names on first use, and modules read its version
+    graph["augreg"] = graph["augreg.lab"] = set()  # they load their names on first use
     graphlib.TopologicalSorter(graph).prepare()
 
 

@@ -1,9 +1,7 @@
 """docs/migrating.md, against the libraries that it describes."""
 
-import inspect
-import operator
 import re
-import types
+import runpy
 from pathlib import Path
 
 import albumentations as A
@@ -16,42 +14,13 @@ from torchvision.transforms import v2
 
 import augreg as ar
 
-PAGE = (Path(__file__).parents[1] / "docs" / "migrating.md").read_text("utf-8")
-LIBRARIES = types.SimpleNamespace(v2=v2, A=A, timm=timm.data)
+ROOT = Path(__file__).parents[1]
 
 
-def table(heading):
-    """The rows of the first table under a heading, with the code spans of each cell."""
-    lines = re.search(rf"## {heading}\n.*?\n\|-[^\n]*\n(.*?)\n\n", PAGE, re.S)[1].splitlines()
-    return [[re.findall("`(.*?)`", cell) for cell in line.split("|")[1:-1]] for line in lines]
-
-
-def default(owner, name, argument):
-    parameter = inspect.signature(operator.attrgetter(name)(owner)).parameters.get(argument)
-    return parameter and getattr(parameter.default, "value", parameter.default)
-
-
-@pytest.mark.parametrize("row", table("Defaults that differ"), ids=lambda row: row[0][0])
-def test_the_defaults_are_as_stated(row):
-    for owner, names, (stated,) in (
-        (LIBRARIES, [name for name in row[0] if "." in name], row[1]),
-        (ar, *row[2:]),
-    ):
-        for name in names:
-            for argument, value in eval(f"dict({stated})").items():
-                assert default(owner, name, argument) == value, (name, argument)
-
-
-def test_no_other_chance_differs():
-    listed = {name for row in table("Defaults that differ") for name in row[0]}
-    for torchvision, albumentations, ours, _ in table("Counterparts"):
-        chances = {1 if (chance := default(ar, name, "p")) is None else chance for name in ours}
-        for name in torchvision:
-            theirs = default(v2, name, "p")
-            assert ({1 if theirs is None else theirs} != chances) <= (f"v2.{name}" in listed), name
-        for name in albumentations:
-            always = re.search("Crop|size|Pad|Rotate90|Normalize|Compose", name, re.I)
-            assert default(A, name, "p") == (1 if always else 0.5), name
+def test_the_table_is_the_converters():
+    table = runpy.run_path(str(ROOT / "scripts" / "counterparts.py"))["table"]()
+    assert "`A.RandomBrightnessContrast` | `BrightnessContrast`" in table
+    assert (ROOT / "docs" / "migrating.md").read_text("utf-8").endswith(table), "run scripts/counterparts.py"
 
 
 def test_random_affine_rotates_the_other_way():

@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from augreg.lab.auditing import audit
+    from augreg.lab.studies.runner import study
+    from augreg.lab.training.checkpoint import load_checkpoint
+    from augreg.lab.training.settings import Training
+    from augreg.lab.training.trainer import train
+    from augreg.lab.tuning.runner import tune
 
 _HOMES = {
     "Training": "augreg.lab.training.settings",

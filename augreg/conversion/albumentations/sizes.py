@@ -159,3 +159,12 @@ def pad_if_needed(t: Any, at: Context) -> Step:
         size=1 if size == (1, 1) else size, multiple=1 if multiple == (1, 1) else multiple, anchor=t.position
     )
     return _padding(step, t, at)
+
+
+@rule("A.CropNonEmptyMaskIfExists", becomes="RandomCrop")
+def crop_on_the_mask(t: Any, at: Context) -> Step:
+    """`foreground=1`."""
+    if t.ignore_values or t.ignore_channels:
+        raise NoNativeForm("it ignores some of the mask's values or channels")
+    at.options["reads_mask"] = True
+    return RandomCrop((t.height, t.width), foreground=1)

@@ -1,4 +1,4 @@
-"""MkDocs hooks. They add the reference, and the pages that live outside docs/, so that every link works in both forms."""
+"""MkDocs hooks that add the reference and the pages outside docs/, so that every link works in both forms."""
 
 import inspect
 import re
@@ -40,13 +40,16 @@ def reference() -> dict[str, str]:
             if inspect.ismodule(value := getattr(module, name)):
                 continue
             layer = Path(inspect.getsourcefile(inspect.unwrap(value))).relative_to(ROOT).parts[1]
-            page = "data" if layer == "io" or name == "DataLoader" else layer if layer in pages else "pipelines"
+            page = (
+                "data" if layer == "io" or name == "DataLoader" else layer if layer in pages else "pipelines"
+            )
             members = MEMBERS.get(name, "").split() or "false"
             pages[page] += f"\n::: {module.__name__}.{name}\n    options:\n      members: {members}\n"
     pages["commands"] = "# Commands\n"
     for name in cli.COMMANDS:
         command = cli.main.get_command(None, name)
-        pages["commands"] += f"\n## augreg {name}\n\n```text\n{command.get_help(click.Context(command, info_name=f'augreg {name}'))}\n```\n"
+        usage = command.get_help(click.Context(command, info_name=f"augreg {name}"))
+        pages["commands"] += f"\n## augreg {name}\n\n```text\n{usage}\n```\n"
     return {f"reference/{page}.md": text for page, text in pages.items()}
 
 
@@ -55,7 +58,9 @@ def on_files(files, config):
     for name in ("README.md", "CONTRIBUTING.md", "samples/README.md"):
         pages["index.md" if name == "README.md" else name] = (ROOT / name).read_text("utf-8")
     for path in ROOT.glob("examples/*.py"):
-        pages[f"examples/{path.stem}.md"] = f"# examples/{path.name}\n\n```python\n{path.read_text('utf-8')}```\n"
+        pages[f"examples/{path.stem}.md"] = (
+            f"# examples/{path.name}\n\n```python\n{path.read_text('utf-8')}```\n"
+        )
     for name, text in pages.items():
         files.append(File.generated(config, name, content=text))
     return files

@@ -20,8 +20,8 @@ SIDE, GAP, CAPTION, VARIANTS = 112, 6, 18, 5
 CLASSES = ["cat", "cup", "rocket"]
 EYES = np.array([[36.0, 43.0], [90.0, 50.0]])  # the cat's
 OBJECTS = [
-    {"boxes": [[left, top, right, bottom]], "labels": [label], "polygons": [[left, top, right, top, right, bottom, left, bottom]]}
-    for label, (left, top, right, bottom) in enumerate([(25, 30, 100, 62), (25, 5, 85, 70), (48, 25, 66, 108)])
+    {"boxes": [[x, y, far, low]], "labels": [label], "polygons": [[x, y, far, y, far, low, x, low]]}
+    for label, (x, y, far, low) in enumerate([(25, 30, 100, 62), (25, 5, 85, 70), (48, 25, 66, 108)])
 ]
 
 

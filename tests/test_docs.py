@@ -25,7 +25,10 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("samples
 
 def follow_the_commands(block):
     """As typed, but with shorter training."""
-    shorter = {"audit": ["--steps", "150"], "tune": ["--steps", "3", "--seeds", "1", "--jobs", "1", "--minutes", "0.1"]}
+    shorter = {
+        "audit": ["--steps", "150"],
+        "tune": ["--steps", "3", "--seeds", "1", "--jobs", "1", "--minutes", "0.1"],
+    }
     for line in block.splitlines():
         program, command, *arguments = shlex.split(line)
         assert program == "augreg"

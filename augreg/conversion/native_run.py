@@ -41,6 +41,9 @@ class NativeRun:
         self.dtype = after.options.get("dtype", torch.float32) if after.floats else torch.uint8
         self.mask_fill = next(iter(after.mask_fills), 0)
         self._reads_targets = any(slot.traits.needs_regions for slot in flatten(steps))
+        self.moves_targets = any(
+            slot.traits.moves_pixels or slot.traits.covers_targets for slot in flatten(steps)
+        )
         self._seed, self._counter = seed, counter
         self._routes: dict[Target | None, Route] = {}
         self._backend = backends.load("cpu")

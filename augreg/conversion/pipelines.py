@@ -67,7 +67,9 @@ def converted(
         )
 
     if targets is None and "targets" not in arguments:
-        targets = declared_by(transform, messages) or (Segmentation() if "reads_mask" in train.options else None)
+        targets = declared_by(transform, messages) or (
+            Segmentation() if "reads_mask" in train.options else None
+        )
     options["targets"] = _as_in_the_original(targets, train)
     pipeline = Pipeline(
         steps, **options | {name: value for name, value in arguments.items() if name != "targets"}

@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from PIL import Image
 
 import augreg as ar
 from augreg.cli import main
@@ -56,7 +55,9 @@ def test_the_same_shot_a_moment_later_is_a_near_duplicate(tmp_path):
     files = {"train/a/first.jpg": scene[:-3, :-4], "train/b/noise.png": None, "test/b/other.png": None}
     result = run("check", write(tmp_path / "data", files | {"test/a/later.jpg": later}), "--out", "pairs.png")
     assert result.exit_code == 0 and "1 of the 2 test images: a near-duplicate" in result.output
-    assert re.search(r"later\.jpg and .*first\.jpg", result.output) and ar.read_image("pairs.png").shape[1] > 400
+    assert (
+        re.search(r"later\.jpg and .*first\.jpg", result.output) and ar.read_image("pairs.png").shape[1] > 400
+    )
 
 
 @pytest.mark.parametrize("command", ["audit", "study", "tune", "train"])

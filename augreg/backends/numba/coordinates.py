@@ -13,7 +13,7 @@ import numpy as np
 
 from augreg.backends import sampling
 from augreg.backends.numba import opcodes
-from augreg.backends.numba.memory import store, white_of
+from augreg.backends.numba.memory import load, store, white_of
 from augreg.backends.numba.records import Layout, Parameters, Tile, array, whole
 from augreg.backends.numba.spans import view
 from augreg.backends.numba.vector import (
@@ -33,10 +33,14 @@ from augreg.backends.numba.vector import (
     zeros,
 )
 from augreg.core.jit import inlined, routine
-from augreg.ops.stages import CONSTANT, FADED, FILLING, REFLECT, REPEATING, SHARP, SYMMETRIC, WRAP
+from augreg.ops.stages import FADED, FILLING, REFLECT, REPEATING, SHARP, SYMMETRIC, WRAP
 
 # The series of sin(πt) / t in t², which is within 1e-7 for |t| up to 1.
 _SINE = tuple((-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(8, -1, -1))
+
+NEAREST_PLANES = 6  # of work: the indexes, the coverage, and two each for x and y
+_FRACTION_BITS = 30  # sixteen times as fine as the excess in `sampling.ROUND`
+_FARTHEST = 2.0**29  # pixels; the sum of two parts then fits 32 bits
 
 reach_of = inlined(sampling.reach_of)
 
@@ -175,19 +179,45 @@ def store_nearest(u: Any, v: Any, coverage: Any, source: Layout, tile: Tile, wor
     store(work, tile.capacity + at, coverage)
 
 
+@inlined
+def _row_part(place: float) -> tuple[int, int]:
+    """A whole number and a fraction, as for the columns."""
+    place = min(max(place + sampling.ROUND, -2 * _FARTHEST), 2 * _FARTHEST)
+    return math.floor(place), int((place - math.floor(place)) * 2**_FRACTION_BITS)
+
+
 @routine
 def locate_nearest(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> int:
-    """For a direct warp: a plane of indexes into the source, and one of coverage, by the nearest rule in `sampling`."""
-    end, row = tile.rows * tile.width, array(parameters, opcodes.GEOMETRY)
-    a, b, c, d, e, f = row[0], row[1], row[2], row[3], row[4], row[5]
-    column = whole(tile.width) - LANES
-    while column >= 0:
-        x0, y0, at = to_double(count_up(LANES) + column), to_double(count_up(LANES) * 0 + tile.top), column
-        while at < end:
-            u, coverage = nearest_inside(x0 * a + (y0 * b + c), source.width, CONSTANT, zeros(LANES) + 1)
-            v, coverage = nearest_inside(x0 * d + (y0 * e + f), source.height, CONSTANT, coverage)
-            store_nearest(u, v, coverage, source, tile, work, at)
-            y0, at = y0 + 1, at + tile.width
-        column -= LANES
-    store(work, end, zeros(LANES))
+    """For a direct warp: a plane of indexes into the source, and one of coverage, by the nearest rule in `sampling`.
+
+    A place is the sum of a column's part and a row's. Each is found in float64 once, and added in fixed point. The
+    columns' parts stay in `work` for the later tiles.
+    """
+    row, numbers, stride = array(parameters, opcodes.GEOMETRY), view(work, np.int32), tile.capacity
+    if len(work) < NEAREST_PLANES * stride:
+        return NEAREST_PLANES * stride
+    kept = tile.top > 0 and source.row_stride > 0  # a mosaic's regions have no strides, and share one `work`
+    for at in range(0, 0 if kept else tile.width, LANES):
+        for axis in range(2):
+            place = clamp(to_double(count_up(LANES) + at) * row[3 * axis], -_FARTHEST, _FARTHEST)
+            store(numbers, (2 + 2 * axis) * stride + at, to_int(floor(place)))
+            store(numbers, (3 + 2 * axis) * stride + at, to_int((place - floor(place)) * 2**_FRACTION_BITS))
+    for line in range(tile.rows):
+        y, to = tile.top + line, line * tile.width
+        (u, u_fraction), (v, v_fraction) = _row_part(y * row[1] + row[2]), _row_part(y * row[4] + row[5])
+        for at in range(0, tile.width, LANES):
+            left = (
+                load(numbers, 2 * stride + at)
+                + u
+                + (load(numbers, 3 * stride + at) + u_fraction >> _FRACTION_BITS)
+            )
+            top = (
+                load(numbers, 4 * stride + at)
+                + v
+                + (load(numbers, 5 * stride + at) + v_fraction >> _FRACTION_BITS)
+            )
+            column, line_of = clamp(left, 0, source.width - 1), clamp(top, 0, source.height - 1)
+            store(numbers, to + at, column * source.column_stride + line_of * source.row_stride)
+            store(work, stride + to + at, where(((column ^ left) | (line_of ^ top)) & 0x7FFFFFFF > 0, 0, 1))
+    store(work, tile.rows * tile.width, zeros(LANES))
     return 0

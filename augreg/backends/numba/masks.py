@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from augreg.backends import chains, shapes
 from augreg.backends.numba import buffer_pool, code, opcodes, routines, sources
-from augreg.backends.numba.coordinates import is_direct
+from augreg.backends.numba.coordinates import NEAREST_PLANES, is_direct
 from augreg.backends.numba.memory import gather_ids, prefetch
 from augreg.backends.numba.records import Layout, Parameters, Tile, call, whole
 from augreg.backends.numba.render import TILE_PIXELS
 from augreg.backends.numba.spans import address_of, span_at, span_of, view
-from augreg.backends.numba.tracing import NEAREST_PLANES
 from augreg.backends.numba.vector import LANES
 from augreg.core.jit import kernel
 from augreg.core.rng import Ints

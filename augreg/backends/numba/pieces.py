@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from augreg.backends.numba import opcodes
+from augreg.backends.numba.coordinates import NEAREST_PLANES
 from augreg.backends.numba.memory import load, store
 from augreg.backends.numba.records import Layout, Parameters, Tile, array, call
 from augreg.backends.numba.spans import address_of, span_at
-from augreg.backends.numba.tracing import NEAREST_PLANES
 from augreg.backends.numba.vector import LANES, count_up, where, zeros
 from augreg.core.jit import inlined, routine
 from augreg.ops.joins import PIECES

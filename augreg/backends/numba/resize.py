@@ -1,8 +1,9 @@
 """Fill a tile through an axis-aligned map, with a separable filter.
 
 Filtering down the columns comes first, and leaves a line of floats for each row of the tile. Along a line, the
-windows of neighboring outputs lie within two vectors, so that one permutation fetches a tap for all of them. Where
-the image shrinks too much for that, the lanes of a vector are split into several such groups.
+windows of neighboring outputs lie within two vectors, so that with AVX-512 one permutation fetches a tap for all of
+them. Where the image shrinks too much for that, the lanes of a vector are split into several such groups. Narrower
+vectors have no such permutation, so there each output's window is loaded, four taps at a time, and transposed.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from augreg.backends.numba import opcodes
 from augreg.backends.numba.coordinates import bring_inside, first_tap, reach_of, weigh, with_fill
 from augreg.backends.numba.memory import (
     black_like,
+    gather_run,
     load,
     look_up,
     per_channel,
@@ -28,6 +30,7 @@ from augreg.backends.numba.memory import (
 from augreg.backends.numba.records import Layout, Parameters, Tile, array, prefetch_output, whole
 from augreg.backends.numba.spans import address_of, group_of, view
 from augreg.backends.numba.vector import (
+    CAN_PERMUTE,
     LANES,
     clamp,
     count_up,
@@ -35,12 +38,13 @@ from augreg.backends.numba.vector import (
     minimum,
     most,
     multiply_add,
+    permute,
     to_float,
     to_int,
     where,
     zeros,
 )
-from augreg.core.jit import routine
+from augreg.core.jit import inlined, routine
 
 # `work` starts with these numbers for each axis, across and then down. An axis's table has a block for each vector
 # of outputs: where their windows start, their coverage, and their weights by tap, with zeros up to a multiple of 4.
@@ -50,6 +54,7 @@ _HEADER = 32  # floats, for those 64-bit numbers
 # A group is a vector of each window's start relative to the group's, or -1 for other lanes, and then these.
 _COLUMN, _START, _IS_FIRST, _GROUP = LANES, LANES + 1, LANES + 2, 2 * LANES
 _FAR = 2**30
+_PERMUTES = LANES == 16
 
 
 @routine
@@ -91,7 +96,7 @@ def find_windows(image: Any, source: Layout, tile: Tile, parameters: Parameters,
 
     header[_GROUPS] = end
     # Right to left, because the last vector of a row spills into the start of the next row.
-    column = whole(tile.width) - LANES
+    column = whole(tile.width) - LANES if _PERMUTES else -1
     while column >= 0:
         starts = load(numbers, header[_TABLE] + column // LANES * header[_BLOCK])
         starts, is_first = where(count_up(LANES) < tile.width - column, starts, _FAR), True
@@ -145,10 +150,46 @@ def filter_down(image: Any, source: Layout, tile: Tile, parameters: Parameters, 
                 wanted += 2 * LANES
 
 
-@routine
-def filter_across(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
-    numbers, across, row = view(work, np.int32), view(work, np.int64), array(parameters, opcodes.GEOMETRY)
-    down, lines, line_stride = across + _AXIS, work + across[_LINES], across[_LINE_STRIDE]
+@inlined
+def _across_by_loads(tile: Tile, work: Any) -> None:
+    numbers, across = view(work, np.int32), view(work, np.int64)
+    lines, line_stride, scale = work + across[_LINES], across[_LINE_STRIDE], 1 / across[_WHITE]
+    column = whole(tile.width) - LANES
+    while column >= 0:  # right to left, as above
+        block = across[_TABLE] + column // LANES * across[_BLOCK]
+        weights, starts = work + (block + 2 * LANES), load(numbers, block)
+        first = least(starts)
+        enlarges = CAN_PERMUTE and most(starts) - first < LANES  # one vector then holds a tap of every window
+        for tap in range(0, across[_TAPS], 4):
+            w0, w1 = load(weights, tap * LANES) * scale, load(weights, (tap + 1) * LANES) * scale
+            w2, w3 = load(weights, (tap + 2) * LANES) * scale, load(weights, (tap + 3) * LANES) * scale
+            at, left = tap - across[_LOW], across[_TAPS] - tap
+            for channel in range(tile.channels):
+                to = channel * tile.stride + column
+                for _ in range(tile.rows):
+                    # A pixel past the last tap is never used, since it could hold a NaN.
+                    if left == 2 and enlarges:
+                        a, b = load(lines, first + at), load(lines, first + at + 1)
+                        value = multiply_add(permute(b, starts - first), w1, permute(a, starts - first) * w0)
+                    elif left <= 2:
+                        a, b = gather_run(lines, numbers, block, at, 2, False)
+                        value = multiply_add(b, w1, a * w0) if left == 2 else a * w0
+                    else:
+                        a, b, c, d = gather_run(lines, numbers, block, at, 4, False)
+                        value = multiply_add(c, w2, multiply_add(b, w1, a * w0))
+                        value = value if left == 3 else multiply_add(d, w3, value)
+                    if tap:
+                        old = load(tile.values, to)
+                        value = where(count_up(LANES) < tile.width - column, old + value, old)
+                    store(tile.values, to, value)
+                    at, to = at + line_stride, to + tile.width
+        column -= LANES
+
+
+@inlined
+def _across_by_permutations(tile: Tile, work: Any) -> None:
+    numbers, across = view(work, np.int32), view(work, np.int64)
+    lines, line_stride = work + across[_LINES], across[_LINE_STRIDE]
     taps, scale, low = across[_TAPS], 1 / across[_WHITE], across[_LOW]
     for members in range(across[_GROUPS], across[_LINES], _GROUP):
         picks, column = load(numbers, members), numbers[members + _COLUMN]
@@ -174,6 +215,15 @@ def filter_across(image: Any, source: Layout, tile: Tile, parameters: Parameters
                     store(tile.values, to, value)
                     at, to = at + line_stride, to + tile.width
 
+
+_across = _across_by_permutations if _PERMUTES else _across_by_loads
+
+
+@routine
+def filter_across(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
+    across, row = view(work, np.int64), array(parameters, opcodes.GEOMETRY)
+    down = across + _AXIS
+    _across(tile, work)
     if source.from_integers != 0 and row[sampling.CLAMP] != 0:
         for channel in range(tile.channels):
             for at in range(channel * tile.stride, channel * tile.stride + tile.rows * tile.width, LANES):

@@ -14,7 +14,13 @@ from numba.extending import intrinsic
 
 from augreg.backends import chains, sampling
 from augreg.backends.numba import opcodes
-from augreg.backends.numba.coordinates import bring_inside, nearest_inside, past_places, store_nearest
+from augreg.backends.numba.coordinates import (
+    NEAREST_PLANES,
+    bring_inside,
+    nearest_inside,
+    past_places,
+    store_nearest,
+)
 from augreg.backends.numba.memory import gather_run, load, store
 from augreg.backends.numba.records import Layout, Parameters, Tile, array, whole
 from augreg.backends.numba.spans import address_of, define, span_at, view
@@ -35,7 +41,6 @@ from augreg.backends.numba.vector import (
 )
 from augreg.core.jit import inlined, routine
 
-NEAREST_PLANES = 6  # of work: the indexes, the coverage, and two each for x and y
 # The series of cos(2πt) in t², for |t| up to a half. Its last 8 terms are within 1e-5, and all within 1e-15.
 _EXACT_COSINE = tuple((-1) ** k * (2 * math.pi) ** (2 * k) / math.factorial(2 * k) for k in range(13, -1, -1))
 _COSINE = _EXACT_COSINE[-8:]

@@ -178,7 +178,8 @@ _TARGETS = {"Mask": _mask, "BoundingBoxes": _boxes, "KeyPoints": _keypoints}
 def _target(run: NativeRun, sample: Sample, target: Any, kind: str) -> Any:
     if not target.is_cpu or target.dtype == torch.bfloat16:
         raise Unsupported(f"its {kind} is on a device, or is bfloat16")
-    moved = torch.from_numpy(_TARGETS[kind](sample, target.numpy(), target))
+    values = target.numpy()
+    moved = torch.from_numpy(_TARGETS[kind](sample, values, target) if run.moves_targets else values)
     if moved.is_floating_point() and not target.is_floating_point():
         moved = moved.round()
     moved = moved.to(target.dtype).to(run.after.options.get("target_dtypes", {}).get(kind) or target.dtype)

@@ -30,6 +30,13 @@ _HOMES: dict[str, str | None] = {
     "steps.choices:RandAugment": "steps",
     "steps.choices:TrivialAugment": "steps",
     "steps.color:Blur": "steps",
+    **{
+        f"steps.crops:{name}": "steps.resizing"
+        for name in ("Letterbox", "Resize", "ResizeKeepRatio", "SharpResize")
+    },
+    "steps.crops:Orient": "steps",
+    "steps.noise:Erase": "steps",
+    "steps.noise:Mask": "steps",
     "steps.foreign": "steps.external",
     "yaml_text": "io.yaml_text",
     **dict.fromkeys(["data.batches", "data.cache", "data.collate", "data.fetch"]),

@@ -19,7 +19,7 @@ from triton.backends.compiler import GPUTarget
 
 import augreg as ar
 from augreg import backends
-from augreg.backends.triton import launching, masks, sources
+from augreg.backends.triton import fallback, launching, masks, sources
 from augreg.engine.spec import DTYPES
 from augreg.ops.stages import INTERPOLATIONS
 
@@ -45,6 +45,7 @@ def compile_all(capability: int, sample: bool) -> None:
             print(f"sm_{capability} {kernel.__name__} {arguments[0].dtype} {constants}", flush=True)
 
     launching.launch = compile_only
+    fallback.compare = lambda *_: None  # nothing runs, so there are no pixels to check
     every = itertools.product(INTERPOLATIONS, (3, 1), sources.DTYPES, DTYPES.values())
     for interpolation, channels, given, dtype in SAMPLE if sample else every:
         steps = [ar.Equalize()] if channels == 1 or not sample else []

@@ -16,8 +16,8 @@ from augreg.core.checks import show
 from augreg.ops.stages import INTERPOLATIONS
 from augreg.steps import CenterCrop, Normalize, Resize
 from augreg.steps.arguments import ends
-from augreg.steps.crops import ResizeKeepRatio, SharpResize
 from augreg.steps.detection import DetrResize
+from augreg.steps.resizing import ResizeKeepRatio, SharpResize
 
 IMAGENET = Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 

@@ -17,23 +17,22 @@ from augreg.steps.color import (
     Posterize,
     Solarize,
 )
-from augreg.steps.crops import CenterCrop, Letterbox, Orient, RandomCrop, RandomResizedCrop, Resize
+from augreg.steps.crops import CenterCrop, RandomCrop, RandomResizedCrop
 from augreg.steps.detail import JPEG, Downscale, Emboss, Sharpen, UnsharpMask
 from augreg.steps.detection import IoUCrop, ZoomOut
 from augreg.steps.distortions import GridDistortion, MeshDistortion, NoiseDistortion, OpticalDistortion
+from augreg.steps.erasing import Erase, Mask
 from augreg.steps.external import Albumentations
 from augreg.steps.framing import BoxSafeCrop, CropAround, RandomResize
-from augreg.steps.geometry import Elastic, Flip, Rotate, Rotate90, Scale, Shear, Shift, Tilt
+from augreg.steps.geometry import Elastic, Flip, Orient, Rotate, Rotate90, Scale, Shear, Shift, Tilt
 from augreg.steps.holes import GridHoles, Holes
 from augreg.steps.joining import CopyPaste, Mosaic
 from augreg.steps.labels import LabelNoise, LabelSmoothing
 from augreg.steps.mixing import CutMix, MixUp
 from augreg.steps.noise import (
     ChannelGain,
-    Erase,
     GaussianNoise,
     ISONoise,
-    Mask,
     PoissonNoise,
     SaltAndPepper,
     SpeckleNoise,
@@ -43,6 +42,7 @@ from augreg.steps.padding import Crop, CropAndPad, Pad
 from augreg.steps.policies import AutoAugment, RandAugment, TrivialAugment
 from augreg.steps.projective import Affine, Perspective
 from augreg.steps.resample import Resample
+from augreg.steps.resizing import Letterbox, Resize
 from augreg.steps.some_of import SomeOf
 from augreg.steps.tones import CLAHE, BrightnessContrast, HSVJitter, RGBShift, ToneCurve
 from augreg.steps.weather import Fog, Rain, Shadow, Snow, SunFlare

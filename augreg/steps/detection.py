@@ -16,7 +16,7 @@ from augreg.ops.stages import Sizes
 from augreg.steps import arguments
 from augreg.steps.arguments import Size, ends
 from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, affine
-from augreg.steps.crops import Resize
+from augreg.steps.resizing import Resize
 
 _ROUNDS = 16  # of picking an overlap. If all fail, the image stays whole
 

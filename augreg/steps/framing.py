@@ -14,7 +14,7 @@ from augreg.ops.plan import CORNER, KEYPOINT
 from augreg.steps import arguments
 from augreg.steps.arguments import Range, Size, around, ends, span
 from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, affine
-from augreg.steps.crops import Box, CropOrResize, Resize, SizedStep, shown
+from augreg.steps.resizing import Box, CropOrResize, Resize, SizedStep, shown
 
 
 @dataclass(frozen=True)

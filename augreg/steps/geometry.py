@@ -12,6 +12,7 @@ import numpy as np
 from augreg.core import limits
 from augreg.core.checks import choice, flag, integer, number
 from augreg.core.rng import Stream
+from augreg.guard.poses import POSES
 from augreg.ops.stages import Matrices, Sizes
 from augreg.steps.arguments import Range, WholeRange, around, span
 from augreg.steps.base import (
@@ -331,3 +332,44 @@ class Elastic(Step):
         cos, sin = np.cos(angles), np.sin(angles)
         waves = [frequency * cos[0], frequency * sin[0], phase, amplitude * cos[1], amplitude * sin[1]]
         return [Displacement(np.stack(waves).T)]
+
+
+@dataclass(frozen=True)
+class Orient(Step):
+    """Set images upright by applying `pose`. It comes first, and the guard measures from its result.
+
+    It is the same in evaluation.
+
+    Args:
+        pose: One of the guard's poses, such as "rot90" or "hflip". torchvision's EMNIST needs "transpose".
+
+    Example:
+        >>> ar.Pipeline([ar.Orient("transpose")])(np.zeros((3, 4), np.uint8)).shape
+        torch.Size([1, 4, 3])
+    """
+
+    pose: str
+
+    @property
+    def traits(self) -> Traits:
+        mirrors = bool(np.linalg.det(POSES[self.pose]) < 0)
+        return Traits(
+            actions=(Move,),
+            can_mirror=mirrors,
+            fills_canvas=True,
+            copies=True,
+            unconditional=True,
+            comes_first=True,
+        )
+
+    def checked(self) -> dict[str, Any]:
+        return {"pose": choice("pose", self.pose, POSES)}
+
+    def act(self, request: DrawRequest) -> list[Action]:
+        matrix = POSES[self.pose]
+        request.rng.note("orient {}", self.pose)
+        size = request.size if matrix[0, 0] else request.size[:, ::-1].copy()
+        return [Move(affine(len(size), *matrix.ravel()), size)]
+
+    def for_eval(self) -> Step:
+        return self

@@ -15,7 +15,8 @@ from augreg.ops import noise
 from augreg.ops.stages import Parameter, Sizes
 from augreg.steps.arguments import Range, Size, WholeRange, ends, pair, several, span, two_sides
 from augreg.steps.base import OperationStep, Traits
-from augreg.steps.noise import Value, box_parameters, channels_of, checked_value, noise_keys
+from augreg.steps.erasing import Value, box_parameters, channels_of, checked_value
+from augreg.steps.noise import noise_keys
 
 _CONTENTS: dict[Any, int] = {"noise": noise.NOISE, "color": noise.COLOR}
 _MOST_CELLS = 100_000

@@ -12,8 +12,8 @@ from augreg.ops.joins import PIECES, Collage, Paste, fitted
 from augreg.steps import arguments
 from augreg.steps.arguments import Size, ends
 from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, affine
-from augreg.steps.crops import Letterbox
 from augreg.steps.mixing import places_in_batch
+from augreg.steps.resizing import Letterbox
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from augreg.core.rng import Ints
 from augreg.steps import arguments
 from augreg.steps.arguments import Range, Size, around, ends, span
 from augreg.steps.base import Action, DrawRequest, Move, Step, Traits, moved
-from augreg.steps.crops import shown
+from augreg.steps.resizing import shown
 
 # How much of the added height and width lies before the image.
 _ANCHORS = {

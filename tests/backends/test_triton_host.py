@@ -169,7 +169,7 @@ def test_an_old_card_never_reaches_the_compiler(counts, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (6, 1))
     with pytest.warns(UserWarning, match=r"on cuda:7.*compute capability is 6\.1"):
         assert (
-            fallback._with_fallback(torch.device("cuda", 7), pytest.fail, lambda: "tensor code")
+            fallback._with_fallback(torch.device("cuda", 7), set, pytest.fail, lambda: "tensor code")
             == "tensor code"
         )
 

@@ -38,7 +38,7 @@ def test_help_has_an_example_and_waits_for_no_heavy_import(arguments):
         (["preview", "--out", "a.txt"], "such as grid.png"),
         (["preview", "--out", "file/a.png"], "can't write"),
         (["preview", "--out", "a.png", "--config", "typo.yaml"], "Did you mean 'Rotate'"),
-        (["preview", "--out", "a.png", "--seed", "-1"], "--seed"),
+        (["preview", "--out", "a.png", "--seed", str(2**64)], "--seed"),
         (["preview", "file", "--out", "a.png"], "can't read file"),
         (["preview", "empty", "--out", "a.png"], "no images"),
         (["audit", "file", "--out", "a"], "not an .npz file"),

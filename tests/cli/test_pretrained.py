@@ -2,6 +2,7 @@
 
 import json
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from PIL import Image
 import augreg as ar
 from augreg.cli import main
 from augreg.lab import audit, load_checkpoint
+from augreg.lab.studies import jobs
 from augreg.lab.training import features, pretrained
 from augreg.lab.training.choice import ModelChoice
 from augreg.lab.training.features import FeatureFeed, FeatureSet, Views
@@ -67,7 +69,9 @@ def test_a_study_of_the_head_computes_features_once_and_its_configs_fine_tune_th
         seen.extend((repr(request), first_id + index) for request in requests for index in indexes)
         return extract(requests, split, indexes, first_id, *rest)
 
-    monkeypatch.setattr(features, "extract", counted)
+    monkeypatch.setattr(
+        jobs, "features", SimpleNamespace(**vars(features) | {"extract": counted})
+    )  # not the timing's
     command = ["study", photos, "--model", MODEL, "--out", tmp_path, "--steps", 2, "--jobs", 1, "--seeds"]
     output = invoke(*command, 2).output
     results = json.loads((tmp_path / "results.json").read_text())

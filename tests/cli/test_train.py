@@ -17,6 +17,7 @@ from augreg.cli import main
 from augreg.data.datasets.sources import load_data
 from augreg.lab import load_checkpoint
 from augreg.lab.training import experiment
+from tests.support.manual import blocks
 
 ROOT = Path(__file__).parents[2]
 
@@ -184,12 +185,12 @@ def test_two_processes_under_torchrun_train_the_same_model_as_one(tmp_path):
     torch.testing.assert_close(one.state_dict(), two.state_dict(), atol=1e-4, rtol=0)
 
 
-def test_the_manual_shows_how_to_predict(tmp_path, monkeypatch, capsys):
+def test_the_guide_shows_how_to_predict(tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "samples/letters", tmp_path / "samples/letters")
     monkeypatch.chdir(tmp_path)
-    assert invoke("samples/letters", "--out", "run", "--steps", 60).exit_code == 0
-    manual = (ROOT / "docs/study.md").read_text(encoding="utf-8")
-    exec(manual.split("```py\n")[1].split("```")[0], {})
+    assert invoke("samples/letters", "--out", "final", "--steps", 60).exit_code == 0
+    (snippet,) = blocks(ROOT / "docs/guide.md", "py")
+    exec(snippet.replace('clothing/hat/00.jpg"', 'letters/b/00.png", mode="L"'), {"ar": ar})
     assert capsys.readouterr().out == "b\n"
 
 

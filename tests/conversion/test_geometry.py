@@ -121,6 +121,15 @@ def test_box_safe_crops_draws(transform):
     assert_same_distribution(transform, ["mask", "boxes"], count=150)
 
 
+def test_a_crop_on_the_mask_always_shows_some_of_it():
+    mask = np.zeros((40, 60), np.uint8)
+    mask[30:33, 5:9] = 1
+    crop = ar.drop_in(A.Compose([A.CropNonEmptyMaskIfExists(10, 12)]), seed=0)
+    results = [crop(image=mask * 200, mask=mask) for _ in range(50)]
+    assert all(one["mask"].any() and np.array_equal(one["image"], one["mask"] * 200) for one in results)
+    assert len({one["mask"].tobytes() for one in results}) > 20
+
+
 def test_a_wrong_unit_is_caught():
     assert differences(A.Rotate(40, p=1), count=150, ours=A.Rotate(20, p=1))
 

@@ -33,7 +33,7 @@ def test_evaluation_skips_augmentation_and_adds_its_noise_in_pixel_units():
 def test_weight_statistics_leave_out_biases():
     layer = nn.Linear(2, 2)
     layer.weight.data = torch.tensor([[3.0, 0], [0, -4]])
-    assert weight_statistics(layer) == {"weight_norm": 5, "sparsity": 0.5}
+    assert weight_statistics(layer) == (5, 0.5)
 
 
 def test_the_scaled_loss_ignores_confidence():

@@ -37,7 +37,7 @@ def test_an_arm_that_crops_gets_the_whole_photo_and_sets_the_size_of_the_others(
     assert [run.pipeline.steps[0] for run in configs] == [ar.Resize((24, 24)), ar.RandomResizedCrop(24)]
     assert isinstance(splits.train, ar.ImageFolder) == (not memory)
     assert np.array_equal(splits.train[1][0], photos.train[1][0])
-    experiment.rehearse(configs[1], splits)
+    experiment.dry_run(configs[1], splits)
     assert sizing.input_shape(splits, defaults.baseline(configs[1])) == (3, 24, 24)
 
 

@@ -13,7 +13,8 @@ from augreg.backends import sampling
 from augreg.engine.export.axes import AlongAxes, Axis, Link, size_along
 from augreg.steps.arguments import ends
 from augreg.steps.base import Step
-from augreg.steps.crops import CenterCrop, CenterResizedCrop, CropOrResize, Letterbox, Resize, ResizeKeepRatio
+from augreg.steps.crops import CenterCrop, CenterResizedCrop
+from augreg.steps.resizing import CropOrResize, Letterbox, Resize, ResizeKeepRatio
 
 _PROBES = (
     (0.61, 0.83),

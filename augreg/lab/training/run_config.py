@@ -16,7 +16,7 @@ from augreg.pipeline import Pipeline
 from augreg.steps import Normalize, Orient
 from augreg.steps.base import Step
 from augreg.steps.choices import eval_forms
-from augreg.steps.crops import CropOrResize
+from augreg.steps.resizing import CropOrResize
 
 SECTIONS = ("model", "training")
 KEYS = (*(item.name for item in fields(PipelineSpec)), *SECTIONS)

@@ -21,7 +21,7 @@ from augreg.lab.training.run_config import RunConfig, sets_size
 from augreg.lab.training.splits import Selection, Split, Splits, sample
 from augreg.pipeline import Pipeline
 from augreg.steps import Orient, Resize
-from augreg.steps.crops import CropOrResize
+from augreg.steps.resizing import CropOrResize
 
 LARGEST_AREA = 64 * 64  # of images that a scratch network trains on as they are
 WORKING_AREA = 48 * 48

@@ -14,12 +14,17 @@ from tests.support.planted import COLORS_AND_COUNTS, dots
 
 pytestmark = pytest.mark.slow
 
-# The brightness and the noise are harmless. The rest are not, and the last step has no native form.
+
+def keep_the_left_third(image, **_):
+    return np.where(np.arange(16)[:, None] < 6, image, image.min())
+
+
+# The brightness, the noise and the last step are harmless. The last two steps have no native form.
 ORIGINAL = [
     A.RandomResizedCrop((16, 16), (0.1, 1)),
     A.ColorJitter(0.3, 0, 0, 0.3, p=1),
     A.GaussNoise((0.01, 0.03)),
-    A.ChannelShuffle(p=1),
+    A.Lambda(image=keep_the_left_third, p=1),
     A.FancyPCA(0.001),
 ]
 
@@ -30,7 +35,7 @@ def audited(tmp_path_factory):
     data = dots(900, {f"<{name}>": kind for name, kind in COLORS_AND_COUNTS.items()}, (16, 16))
     with pytest.warns(UserWarning, match="no native form"):
         pipeline = ar.convert(A.Compose(ORIGINAL))
-    result = audit(data, folder, pipeline=pipeline, strengths=True, steps=250, progress=False)
+    result = audit(data, folder, pipeline=pipeline, strengths=True, steps=500, progress=False)
     return result, json.loads((folder / "audit.json").read_text()), folder
 
 
@@ -51,10 +56,11 @@ def test_hue_is_blamed_for_colors_and_crops_for_counts(audited):
 def test_the_pipelines_own_steps_are_judged_and_held(audited):
     result, written, folder = audited
     harmful = [one["step"].partition("(")[0] for one in written["steps"]["harmful"]]
-    assert not result.check.passed and harmful == ["RandomResizedCrop", "ColorJitter", "ChannelShuffle"]
+    assert not result.check.passed and harmful[:2] == ["RandomResizedCrop", "ColorJitter"]
+    assert len(harmful) == 3 and "Lambda" in written["steps"]["harmful"][2]["step"]
     safe = ar.Pipeline.load(folder / "safe.yaml")
     text = repr(safe.steps)
-    assert text == repr(result.safe.steps) and "ChannelShuffle" not in text and "FancyPCA" in text
+    assert text == repr(result.safe.steps) and "Lambda" not in text and "FancyPCA" in text
     limits = written["limits"]
     assert f"scale=({limits['crop']['limit']}, 1" in text and f"hue=(-{limits['hue']['limit']}," in text
 

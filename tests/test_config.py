@@ -146,6 +146,7 @@ ODD = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(
     st.lists(

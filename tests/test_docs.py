@@ -47,6 +47,7 @@ def run_snippets(page):
             exec(compile(block, page.name, "exec"), vars(module))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, PYTHON)], ids=lambda page: page.name)
 def test_snippets_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "samples", tmp_path / "samples")

@@ -43,6 +43,7 @@ def run_example(name):
     assert tried and not failed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_example_runs(name, folder, monkeypatch):
     monkeypatch.chdir(folder)

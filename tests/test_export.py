@@ -12,6 +12,8 @@ import torch
 import augreg as ar
 from tests.support.strategies import pixels
 
+pytestmark = pytest.mark.slow
+
 NORMALIZE = ar.Normalize((0.4, 0.5, 0.6), (0.5, 1, 2))
 USUAL = ar.Pipeline([ar.Resize(16), ar.RandomCrop(14), ar.Flip(), NORMALIZE], interpolation="bicubic")
 

@@ -33,6 +33,7 @@ def import_graph(package):
     return graph
 
 
+@pytest.mark.slow
 def test_there_is_no_import_cycle():
     graph = import_graph(Path(augreg.__file__).parent)
     graph["augreg"] = graph["augreg.lab"] = set()  # they load their names on first use

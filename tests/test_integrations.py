@@ -11,6 +11,8 @@ import pytest
 
 import augreg as ar
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 LETTERS = ar.ImageFolder(ROOT / "samples" / "letters", mode="L")
 TORCHRUN = [

@@ -11,6 +11,8 @@ import pytest
 
 import augreg
 
+pytestmark = pytest.mark.slow
+
 PACKAGE = Path(augreg.__file__).parent
 LAYERS = [
     "__main__",

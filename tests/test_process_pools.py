@@ -11,6 +11,8 @@ import torch
 import augreg as ar
 from tests.support.strategies import pixels
 
+pytestmark = pytest.mark.slow
+
 IMAGE = pixels((5, 5, 1))
 FORK = multiprocessing.get_context("fork")
 

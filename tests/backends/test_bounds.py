@@ -43,6 +43,7 @@ def test_canaries_are_caught():
             call()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.skipif(CHECKED, reason="this is for the code that users run, which has no checks")
 def test_images_between_protected_pages():

@@ -232,6 +232,7 @@ def test_values_from_the_table_of_known_answers(apply):
     np.testing.assert_array_equal(apply(gray * 0 + 9, ar.AutoContrast()), unit(gray * 0 + 9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gray", [np.uint8(128), np.uint16(128 * 257), np.float32(128 / 255)])
 def test_noise_is_gaussian_out_to_four_sigma(apply, gray):
     z = (apply(np.full((1000, 1000, 3), gray), ar.GaussianNoise(0.1)).astype(float) - 128 / 255) / 0.1

@@ -31,6 +31,7 @@ def check(images, laid_out=None, keys=KEYS, **arguments):
         reference.assert_matches(out.cpu(), expected, name)
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)  # with a cold cache, it compiles every routine
 @settings(max_examples=300)
 @given(cases())
@@ -39,6 +40,7 @@ def test_random_pipelines_match_the_reference(case):
     check(images, laid_out, **arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
 @pytest.mark.parametrize(
     "steps",
@@ -59,6 +61,7 @@ def test_images_of_many_tiles_match_the_reference(steps, interpolation):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [ar.TrivialAugment(), ar.RandAugment(), ar.RandAugment(3, 25, p=0.7)])
 def test_every_branch_of_a_policy_matches_the_reference(policy):
     steps = [ar.RandomResizedCrop((18, 20)), ar.Flip(), policy, ar.Shift(2), ar.CutMix(p=0.3)]

@@ -41,7 +41,7 @@ PARAMETERS = {
 }
 
 
-pytestmark = pytest.mark.usefixtures("counts")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("counts")]
 
 
 def stages_of(steps, sizes, **options):
@@ -77,6 +77,7 @@ def effect(declared, channels, on=(False, True, True)):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", lowering.OPCODES, ids=lambda declared: declared.name)
 @pytest.mark.parametrize("rgb", [True, False])
 def test_every_operation_on_clips(declared, rgb):
@@ -122,6 +123,7 @@ def test_an_operation_without_a_kernel_runs_its_own_code():
     check([first, own, contrast, last, own], images, backends.Output(torch.float16, True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("interpolation", "border"), list(itertools.product(INTERPOLATIONS, BORDERS)))
 def test_every_interpolation_border_and_path(interpolation, border):
     moves = [

@@ -18,6 +18,8 @@ from augreg.ops.packing import pack
 from tests.support import triton_on_cpu
 from tests.support.strategies import pixels
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("triton")
 
 BASIC = [ar.RandomCrop(8, padding=2), ar.Flip(), ar.Normalize(0.5, 0.5)]

@@ -77,6 +77,7 @@ def test_a_step_matches_the_reference(step):
         check(pixels(shape), [step])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [step for step in STEPS if not step.traits.needs_rgb][::3], ids=repr)
 def test_other_numbers_of_channels_match_the_reference(step):
     check(pixels((2, 9, 18, 5)), [step])

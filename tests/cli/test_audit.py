@@ -11,6 +11,8 @@ from click.testing import CliRunner
 import augreg as ar
 from augreg.cli import main
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 LETTERS, FIXTURES = ROOT / "samples/letters", ROOT / "tests/fixtures/v1/audit"
 TABLE = {"6": {"rot180": "9"}, "9": {"rot180": "6"}, "b": {"hflip": "d"}, "d": {"hflip": "b"}}

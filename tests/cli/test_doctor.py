@@ -12,6 +12,8 @@ from augreg import backends
 from augreg.cli import doctor, main
 from augreg.lab.doctor import checks, routes
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):

@@ -15,6 +15,8 @@ from augreg.cli import main
 from augreg.lab.training.features import FeatureFeed, FeatureSet, Views
 from tests.support.exports import write
 
+pytestmark = pytest.mark.slow
+
 
 def run(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

@@ -20,6 +20,8 @@ from augreg.lab.training.choice import ModelChoice
 from augreg.lab.training.features import FeatureFeed, FeatureSet, Views
 from augreg.lab.training.inputs import open_splits
 
+pytestmark = pytest.mark.slow
+
 timm = pytest.importorskip("timm")
 MODEL = "timm:test_resnet"
 SMALL = {

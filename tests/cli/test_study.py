@@ -23,6 +23,8 @@ from augreg.lab.studies import findings
 from augreg.lab.studies.table import text_summary
 from augreg.lab.training.experiment import Experiment
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 TWO_ARMS = "arms: {none: {}, shift: {steps: [Shift: 1]}}"
 

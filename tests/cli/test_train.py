@@ -19,6 +19,8 @@ from augreg.lab import load_checkpoint
 from augreg.lab.training import experiment
 from tests.support.manual import blocks
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

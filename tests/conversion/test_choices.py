@@ -68,6 +68,7 @@ def test_some_of_matches_the_reference(options):
     reference.assert_matches(out, reference.run(images, range(12), 0, steps=steps, seed=3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("original", "wrong_unit"),
     [

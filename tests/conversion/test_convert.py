@@ -138,6 +138,7 @@ def test_only_a_built_transform_is_taken(wrong):
             function(wrong)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["drop_in", "convert"])
 def test_scripts_written_for_albumentations_train(way, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", way])

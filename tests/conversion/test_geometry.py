@@ -106,16 +106,19 @@ def test_albumentations_pixels_and_masks(transform):
     assert (ours["mask"] != theirs["mask"]).mean() < (0.06 if "interpolation" in vars(transform) else 0.02)
 
 
+@pytest.mark.slow
 @named(RANDOM)
 def test_albumentations_draws(transform):
     assert_same_distribution(transform, EVERYTHING, count=150)
 
 
+@pytest.mark.slow
 @named(BENDING)
 def test_distortions_draws(transform):
     assert_same_distribution(transform, ["mask"], count=150)
 
 
+@pytest.mark.slow
 @named([A.BBoxSafeRandomCrop(0.3), A.RandomSizedBBoxSafeCrop(30, 30, p=0.8), v2.RandomIoUCrop(trials=5)])
 def test_box_safe_crops_draws(transform):
     assert_same_distribution(transform, ["mask", "boxes"], count=150)
@@ -197,6 +200,7 @@ def test_a_tensor_is_resized_without_antialiasing_if_asked(interpolation):
     assert_same_pixels(v2.Resize((20, 25), interpolation, antialias=False), form="tensor")
 
 
+@pytest.mark.slow
 @named(
     [
         v2.RandomRotation(30, fill=1),

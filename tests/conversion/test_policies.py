@@ -53,6 +53,7 @@ def test_the_tables_are_torchvisions(policy):
         ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "transform",
     [

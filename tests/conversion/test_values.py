@@ -150,6 +150,7 @@ def test_gray_images(transform):
     assert np.abs(ours["image"] - theirs["image"]).max() < 1.6 / 255
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transform", RANDOM, ids=name)
 def test_the_distribution_is_the_originals(transform):
     assert_same_distribution(transform, size=(32, 40), count=120)

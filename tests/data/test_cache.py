@@ -72,6 +72,7 @@ def test_each_image_is_decoded_once_and_then_not_copied(root, decoded, mode, max
     assert not dataset[1][0].flags.writeable
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_workers_fill_it_for_everyone(root, decoded, start):
     dataset = cached(root)
@@ -163,6 +164,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("pattern", ["*.pixels", "*.index"])
 def test_damage_at_any_time_leaves_every_pixel_true(root, any_size, decoded, pattern, damage):

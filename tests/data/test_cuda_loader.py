@@ -110,6 +110,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("case", CASES)
 def test_any_pipeline_gives_a_calls_batches_with_no_wait(cuda, case, workers):

@@ -193,6 +193,7 @@ def test_under_torchrun_a_rank_reads_on_its_share_of_the_cores(folder, monkeypat
     assert reading_threads == [1, 3]
 
 
+@pytest.mark.slow
 def test_an_open_iterator_at_exit_is_silent(folder):
     script = f"""
 import augreg as ar

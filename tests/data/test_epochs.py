@@ -191,12 +191,14 @@ def play(kind, seed, moves, dataset=DATA, **workers):
     compare(iter(loader), model.batches(), everything)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SAMPLERS)
 def test_any_sequence_of_moves_gives_torchs_samples_with_their_epochs_draws(kind):
     for seed in range(6):
         play(kind, seed, 14, Shelf() if seed % 2 else DATA)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "workers", "persistent"),
     [
@@ -323,6 +325,7 @@ class Stream(stock.IterableDataset):
         return ((DATA.images[0], self.epoch) for _ in range(4))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [{}, {"num_workers": 1}, {"num_workers": 1, "persistent_workers": True}])
 def test_an_iterable_data_set_takes_its_epoch_from_anyone(workers):
     stream = Stream()

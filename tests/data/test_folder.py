@@ -142,6 +142,7 @@ def test_a_broken_file_is_named_through_a_worker(tmp_path):
         list(loader)
 
 
+@pytest.mark.slow
 def test_max_side_shrinks_only_larger_images(tmp_path):
     make(tmp_path, "a/small.png")
     Image.linear_gradient("L").resize((60, 45)).save(tmp_path / "a/large.png")

@@ -52,6 +52,7 @@ class Repeating(stock.IterableDataset):
         return iter([(IMAGES[0], 0)] * 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("persistent", [False, True])
 @pytest.mark.parametrize("way", ["loader", "collate", "transform", "iterable"])
 def test_equal_images_differ_across_workers_and_epochs_and_a_rerun_repeats(way, persistent):
@@ -70,6 +71,7 @@ def test_equal_images_differ_across_workers_and_epochs_and_a_rerun_repeats(way, 
     assert len({*first, *second}) == 16 and results == run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -139,6 +141,7 @@ def test_set_epoch_replays_draws_and_order(workers):
     assert epochs(loader) == results[1:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [0, 2, 4])
 @pytest.mark.parametrize("dataset", [DATA, Repeating()], ids=["indexed", "iterable"])
 @pytest.mark.parametrize("workers", [0, 2])

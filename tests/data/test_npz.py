@@ -42,6 +42,7 @@ LABELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", IMAGES)
 def test_every_form_of_images_gives_the_same_bytes(read, form):
     splits, _ = read(x_train=IMAGES[form], x_test=X, y_test=Y)

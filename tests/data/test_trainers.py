@@ -11,7 +11,8 @@ from torch.utils import data as stock
 
 import augreg as ar
 
-pytestmark = pytest.mark.filterwarnings("ignore")  # theirs, about workers, loggers and their own dependencies
+# The warnings are theirs, about workers, loggers and their own dependencies.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 DATA = ar.ArrayDataset(np.zeros((12, 2, 2), np.uint8), range(12))
 

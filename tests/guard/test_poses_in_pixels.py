@@ -101,6 +101,7 @@ def forbidden_and_visible(steps, max_angle=30, guard=True, relabel=False, **opti
     return (off > max_angle + slack).mean((1, 2)), np.isfinite(off).mean((1, 2))
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(pipelines, BORDERS, st.sampled_from([10, 30, 40]), st.booleans(), st.integers(0, 99))
 @example([ar.Shift((31, 31), y=0)], "reflect", 30, False, 0)

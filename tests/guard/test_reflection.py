@@ -61,6 +61,7 @@ def test_over_half_reflection_a_guarded_sample_keeps_its_draws_and_gets_the_edge
         torch.testing.assert_close(out[row], expected[row], atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "border", "guard", "wrong"),
     [

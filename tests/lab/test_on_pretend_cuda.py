@@ -13,6 +13,8 @@ from augreg.lab.training.features import FeatureFeed, FeatureSet, Views
 from tests.release import outputs
 from tests.support.pretend_cuda import CARDS, pretend_cuda
 
+pytestmark = pytest.mark.slow
+
 BARS = outputs.bars()
 DATA = ar.ArrayDataset(BARS["x_train"][..., None].repeat(3, -1), BARS["y_train"])
 

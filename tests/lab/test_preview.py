@@ -18,6 +18,8 @@ from augreg.lab.preview.overlay import LEFT, RIGHT
 from augreg.lab.preview.variants import default_pipeline, guarded_labels, rows_of
 from augreg.ops.plan import GuardOutcome
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "samples"
 PIXELS = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)

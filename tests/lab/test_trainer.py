@@ -9,6 +9,8 @@ import augreg as ar
 from augreg.lab import Training, train
 from augreg.lab.training.models import SmallCNN
 
+pytestmark = pytest.mark.slow
+
 
 def blobs(count, seed):
     """Three overlapping classes of 4×4 images, in which only the first row tells them apart."""

@@ -19,6 +19,8 @@ from augreg.lab.tuning import allowed, plan, search, space
 from augreg.lab.tuning.effects_model import EffectsModel, Trial
 from augreg.lab.tuning.recipes import Recipe
 
+pytestmark = pytest.mark.slow
+
 
 def bars(count, seed):
     """A bar across or down, anywhere in the image."""

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.pretrained import without_weights
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

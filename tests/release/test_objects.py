@@ -21,6 +21,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), each(PICKLES.get))
 def test_an_old_pickle_works_and_can_be_pickled_again(release, name, folder):
     old = objects.load(io.BytesIO(PICKLES[release][name]), folder)

@@ -18,6 +18,8 @@ from tests.support.forks import in_a_fork
 from tests.support.manual import PYTHON, blocks, the_readers_own
 from tests.support.pretrained import without_weights
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 PROGRAMS = {release: release.json("programs") for release in RELEASES}
 SHORTER = dict.fromkeys(

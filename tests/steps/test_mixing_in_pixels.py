@@ -57,6 +57,7 @@ def pipelines(draw):
     return [*before, draw(mixers), *draw(st.lists(nested(anything), max_size=3))], border
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(pipelines(), st.integers(0, 99))
 @example(([ar.CutMix(), ar.RandomResizedCrop(16)], "constant"), 0)

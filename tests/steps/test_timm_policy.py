@@ -98,6 +98,7 @@ def test_deit_runs_each_operation_as_often_and_as_strongly_as_timm():
         assert len(ours[name]) / DRAWS == pytest.approx(chance, abs=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "config",
     ["rand-m6-n3-mstd2", "rand-m14-mmax15-mstd101-inc1-p0.9", "rand-m7-t3a", "rand-m5-n4-tweights-p1"],

@@ -12,6 +12,8 @@ import augreg as ar
 from augreg.lab import audit
 from tests.support.shapes import SHAPES
 
+pytestmark = pytest.mark.slow
+
 NUMPY_POSES = {
     "rot90": np.rot90,
     "rot180": lambda image: np.rot90(image, 2),

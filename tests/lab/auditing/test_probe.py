@@ -8,6 +8,8 @@ import augreg as ar
 from augreg.lab import audit
 from tests.support import shapes
 
+pytestmark = pytest.mark.slow
+
 ARROWS = {
     ("right", "left", "hflip"),
     ("right", "left", "rot180"),

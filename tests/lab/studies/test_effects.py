@@ -33,6 +33,7 @@ def test_the_intervals_together_cover_the_true_changes(rates, spread, loss):
     assert 0.95 <= np.mean(covered) < 1
 
 
+@pytest.mark.slow
 def test_a_study_of_identical_arms_rarely_finds_anything():
     def finds(comparisons):
         random, found = np.random.default_rng(0), []

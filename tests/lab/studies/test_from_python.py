@@ -10,6 +10,8 @@ from torch.utils.data import TensorDataset
 import augreg as ar
 from augreg.lab import Training, study
 
+pytestmark = pytest.mark.slow
+
 
 def blobs(count, seed, gap=1.0):
     """Three overlapping classes of 4×4 images, in which only the first row tells them apart."""

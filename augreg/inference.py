@@ -42,7 +42,7 @@ def tta(
         images: one image or a batch, as a pipeline takes them.
         poses: the flips and quarter turns to average over, by the guard's names for them.
 
-    Example:
+    Examples:
         >>> segmenter = torch.nn.Conv2d(3, 5, 1)
         >>> ar.tta(segmenter, ar.Pipeline([ar.Resize(8)]), np.zeros((2, 16, 24, 3), np.uint8)).shape
         torch.Size([2, 5, 8, 12])

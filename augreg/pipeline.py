@@ -54,7 +54,7 @@ class Pipeline:
         pad_multiple: With "pad", the height and width are rounded up to a multiple of this many pixels.
         backend: "cpu" (Numba) or "torch" (any device). With None, the input's device decides.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.Shift(2), ar.Rotate(15), ar.LabelSmoothing(0.1)], classes=2, seed=0)
         >>> images, targets = pipeline(np.zeros((3, 28, 28, 1), np.uint8), [0, 1, 1])
         >>> images.shape, targets.shape

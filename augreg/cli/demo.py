@@ -23,7 +23,7 @@ def command(data: Path | None, out: Path, seeds: int | None, seed: int | None, *
     Runs the default study on the CNN and on the MLP. Writes regularizers.png, study/ and study-mlp/.
 
     \b
-    Example:
+    Examples:
       augreg demo --out demo/
     """
     from augreg.lab.studies.demo import FOLDERS, PICTURE, run_demo

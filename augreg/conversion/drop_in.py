@@ -56,7 +56,7 @@ def drop_in(transform: Any, *, seed: int | None = None) -> DropIn:
         transform: A built transform or `Compose`.
         seed: By default, that of an `A.Compose` that has one, and otherwise one from torch's generator.
 
-    Example:
+    Examples:
         >>> import albumentations as A
         >>> transform = ar.drop_in(A.Compose([A.Resize(8, 8), A.HorizontalFlip()]))
         >>> result = transform(image=np.zeros((20, 30, 3), np.uint8), mask=np.ones((20, 30), np.float32))

@@ -30,7 +30,7 @@ def convert(transform: Any, *, eval: Any = None, strict: bool = False, **pipelin
         **pipeline_arguments: For `Pipeline`, such as `seed`, `classes`, `guard` and `batching`. `targets` replaces
             what `bbox_params` and `keypoint_params` declare. For a mask, give `targets=ar.Segmentation()`.
 
-    Example:
+    Examples:
         >>> import albumentations as A
         >>> ar.convert(A.Compose([A.HorizontalFlip(), A.ToTensorV2()])).steps
         (Flip(axis='horizontal', p=0.5),)

@@ -34,7 +34,7 @@ class Guard:
         max_angle: How many degrees a listed class may be from a pose in which its label is true.
         relabel: Whether a sample may also land in a pose that makes it another class, and then take that label.
 
-    Example:
+    Examples:
         >>> guard = ar.Guard({"b": {"hflip": "d"}}, relabel=True)
         >>> ar.Pipeline([ar.Flip(p=1)], classes=["b", "d"], guard=guard)(np.zeros((2, 8, 8, 1), np.uint8), [0, 1])[1]
         tensor([1, 0])

@@ -23,7 +23,7 @@ def digits(classes: Classes = None, **options: Any) -> Pipeline:
         classes: the names of the classes, or their number.
         **options: for `Pipeline`.
 
-    Example:
+    Examples:
         >>> ar.presets.digits()(np.zeros((28, 28), np.uint8)).shape
         torch.Size([1, 28, 28])
     """
@@ -38,7 +38,7 @@ def cifar(classes: Classes = None, **options: Any) -> Pipeline:
         classes: the names of the classes, or their number.
         **options: for `Pipeline`.
 
-    Example:
+    Examples:
         >>> ar.presets.cifar()(np.zeros((32, 32, 3), np.uint8)).shape
         torch.Size([3, 32, 32])
     """
@@ -54,7 +54,7 @@ def imagenet(classes: Classes = None, size: int | tuple[int, int] = 224, **optio
         size: the output, in pixels: one side, or (height, width).
         **options: for `Pipeline`.
 
-    Example:
+    Examples:
         >>> ar.presets.imagenet(size=32)(np.zeros((60, 80, 3), np.uint8)).shape
         torch.Size([3, 32, 32])
     """

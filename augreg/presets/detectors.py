@@ -48,7 +48,7 @@ def yolo(size: Size = 640, close_mosaic: int | None = None, **options: Any) -> P
         close_mosaic: the first epoch without mosaics. Ultralytics stops them 10 epochs before the end.
         **options: for `Pipeline`.
 
-    Example:
+    Examples:
         >>> images = np.zeros((4, 48, 64, 3), np.uint8)
         >>> targets = [{"boxes": [[0.5, 0.5, 0.4, 0.4]], "labels": [0]}] * 4
         >>> ar.presets.yolo(64)(images, targets)[0].shape
@@ -74,7 +74,7 @@ def detection(recipe: str, **options: Any) -> Pipeline:
             crops by IoU. "detr" is "multiscale", with a random crop before it half of the time.
         **options: for `Pipeline`.
 
-    Example:
+    Examples:
         >>> images = [np.zeros((30, 40, 3), np.uint8), np.zeros((50, 20, 3), np.uint8)]
         >>> targets = [{"boxes": [[2, 2, 12, 12]], "labels": [1]}] * 2
         >>> [image.shape for image in ar.presets.detection("hflip")(images, targets)[0]]

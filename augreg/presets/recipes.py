@@ -74,7 +74,7 @@ def for_model(
         size: the size for training only, in pixels.
         **options: for `Pipeline`.
 
-    Example:
+    Examples:
         >>> from torchvision.models import ResNet18_Weights
         >>> ar.presets.for_model(ResNet18_Weights.DEFAULT).for_eval()(np.zeros((300, 400, 3), np.uint8)).shape
         torch.Size([3, 224, 224])

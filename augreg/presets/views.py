@@ -24,7 +24,7 @@ def simclr(size: Size = 224, **options: Any) -> list[Pipeline]:
         size: the output, in pixels: one side, or (height, width).
         **options: for each `Pipeline`.
 
-    Example:
+    Examples:
         >>> [view(np.zeros((60, 80, 3), np.uint8)).shape for view in ar.presets.simclr(32)]
         [torch.Size([3, 32, 32]), torch.Size([3, 32, 32])]
     """
@@ -44,7 +44,7 @@ def dino(size: Size = 224, local_size: Size = 96, local_views: int = 8, **option
         local_views: the number of small crops.
         **options: for each `Pipeline`.
 
-    Example:
+    Examples:
         >>> [view.steps[0].size for view in ar.presets.dino(32, 16, local_views=2)]
         [32, 32, 16, 16]
     """

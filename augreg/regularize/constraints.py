@@ -19,7 +19,7 @@ def soft_threshold_(params: Params, amount: float) -> None:
         params: An iterable of tensors, such as `model.parameters()`.
         amount: The learning rate times the penalty's strength, divided by 1 − momentum if there is any.
 
-    Example:
+    Examples:
         >>> ar.regularize.soft_threshold_([weight := torch.tensor([0.5, 3.0])], 1)
         >>> weight
         tensor([0., 2.])
@@ -37,7 +37,7 @@ def project_l2_(params: Params, radius: float) -> None:
         params: An iterable of tensors, such as `model.parameters()`.
         radius: The greatest norm.
 
-    Example:
+    Examples:
         >>> ar.regularize.project_l2_([weight := torch.tensor([3.0, 4.0])], 1)
         >>> weight
         tensor([0.6000, 0.8000])
@@ -57,7 +57,7 @@ def project_l1_(params: Params, radius: float) -> None:
         params: An iterable of tensors, such as `model.parameters()`.
         radius: The greatest sum of absolute values.
 
-    Example:
+    Examples:
         >>> ar.regularize.project_l1_([weight := torch.tensor([3.0, 5.0])], 1)
         >>> weight
         tensor([0., 1.])
@@ -89,7 +89,7 @@ def max_norm_(params: Params, limit: float) -> None:
         params: An iterable of tensors, such as `model.parameters()`.
         limit: The greatest norm.
 
-    Example:
+    Examples:
         >>> ar.regularize.max_norm_([weight := torch.tensor([[3.0, -4.0]])], 1)
         >>> weight
         tensor([[ 0.6000, -0.8000]])

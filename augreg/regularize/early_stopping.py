@@ -19,7 +19,7 @@ class EarlyStopping:
         model: Its best weights are kept, for `restore`.
         patience: How many checks without a lower error make `update` return True.
 
-    Example:
+    Examples:
         >>> stopper = ar.regularize.EarlyStopping(torch.nn.Linear(2, 2), patience=1)
         >>> stopper.update(error=0.2, step=100), stopper.update(error=0.3, step=200), stopper.best_step
         (False, True, 100)

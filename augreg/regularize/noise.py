@@ -22,7 +22,7 @@ def weight_noise(model: nn.Module, std: float) -> Iterator[None]:
         model: Any module.
         std: The noise's deviation.
 
-    Example:
+    Examples:
         >>> model = torch.nn.Linear(2, 1)
         >>> with ar.regularize.weight_noise(model, 0.01):
         ...     model(torch.ones(2)).backward()
@@ -52,7 +52,7 @@ class Noise(nn.Module):
         std: The noise's deviation.
         multiplicative: Whether to multiply by noise around 1 instead.
 
-    Example:
+    Examples:
         >>> ar.regularize.Noise(0.1).eval()(torch.ones(2))
         tensor([1., 1.])
     """

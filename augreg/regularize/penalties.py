@@ -22,7 +22,7 @@ def decay_groups(model: nn.Module, weight_decay: float) -> list[dict[str, Any]]:
         model: Any module.
         weight_decay: For the first group.
 
-    Example:
+    Examples:
         >>> [group["weight_decay"] for group in ar.regularize.decay_groups(torch.nn.Linear(2, 2), 0.05)]
         [0.05, 0.0]
     """
@@ -52,7 +52,7 @@ def l2_penalty(params: Params) -> Tensor:
     Args:
         params: An iterable of tensors, such as `model.parameters()`.
 
-    Example:
+    Examples:
         >>> ar.regularize.l2_penalty([torch.tensor([3.0, -4.0])])
         tensor(12.5000)
     """
@@ -65,7 +65,7 @@ def l1_penalty(params: Params) -> Tensor:
     Args:
         params: An iterable of tensors, such as `model.parameters()`.
 
-    Example:
+    Examples:
         >>> ar.regularize.l1_penalty([torch.tensor([3.0, -4.0])])
         tensor(7.)
     """

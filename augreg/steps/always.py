@@ -26,7 +26,7 @@ class Always(Step):
     Args:
         steps: Steps with `p=1` and no range to draw from.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.Always([ar.Invert()]), ar.Rotate(10)])
         >>> pipeline.for_eval()(np.zeros((8, 8), np.uint8)).min().item()
         1.0

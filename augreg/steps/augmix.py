@@ -33,7 +33,7 @@ class AugMix(Step):
         all_ops: Whether brightness, color, contrast and sharpness are among the operations.
         p: The chance that a sample gets it.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.AugMix()])(np.zeros((32, 32, 3), np.uint8)).shape
         torch.Size([3, 32, 32])
     """

@@ -225,7 +225,7 @@ class GeometricStep(Step):
 
     The step joins the warp, targets follow it, and the guard judges it. A field `p` is its chance to run.
 
-    Example:
+    Examples:
         >>> import dataclasses
         >>> @dataclasses.dataclass(frozen=True)
         ... class Widen(ar.GeometricStep):
@@ -274,7 +274,7 @@ class PixelStep(Step):
 
     A field `p` is its chance to run.
 
-    Example:
+    Examples:
         >>> import dataclasses
         >>> @dataclasses.dataclass(frozen=True)
         ... class Dim(ar.PixelStep):

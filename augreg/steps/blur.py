@@ -31,7 +31,7 @@ class Blur(OperationStep):
             reaches out to 3σ. A small kernel cuts the Gaussian off, and so blurs less.
         height: The kernel's height, if that differs from `size`.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Blur(100, size=3)])(np.array([[0, 0, 3, 0, 0]], np.float32)).round()
         tensor([[[0., 1., 1., 1., 0.]]])
     """
@@ -113,7 +113,7 @@ class BoxBlur(OperationStep):
         size: The square's side in pixels: an odd number, or a range whose odd numbers are equally likely.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.BoxBlur(3)])(np.array([[0, 0, 3, 0, 0]], np.float32)).round()
         tensor([[[0., 1., 1., 1., 0.]]])
     """
@@ -139,7 +139,7 @@ class MedianBlur(OperationStep):
         size: The square's side in pixels, up to 15: an odd number, or a range whose odd numbers are equally likely.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.MedianBlur(3)])(np.array([[0, 255, 0, 0, 255, 255]], np.uint8))
         tensor([[[0., 0., 0., 0., 1., 1.]]])
     """
@@ -166,7 +166,7 @@ class Defocus(OperationStep):
         softness: The sigma of a small Gaussian that softens the disk's rim, as the value or a range.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> dot = np.pad(np.ones((1, 1), np.float32), 4)
         >>> int((ar.Pipeline([ar.Defocus(2, 0.1)])(dot) > 0.01).sum())
         13
@@ -213,7 +213,7 @@ class MotionBlur(OperationStep):
         direction: At 1 only the line's front half is left, and at −1 its back half. One number x is −x..x.
         shift: Move the line by up to a quarter of its length along each axis.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.MotionBlur(3, degrees=0)])(np.array([[0, 0, 3, 0, 0]], np.float32)).round()
         tensor([[[0., 1., 1., 1., 0.]]])
     """

@@ -24,7 +24,7 @@ class ChannelShuffle(OperationStep):
     Args:
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.ChannelShuffle()])(np.array([[[0, 1, 2]]], np.float32)).flatten().sort().values
         tensor([0., 1., 2.])
     """
@@ -46,7 +46,7 @@ class ChannelDropout(OperationStep):
         value: What they become, in the image's units.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.ChannelDropout(2)])(np.ones((1, 1, 3), np.float32)).sum().item()
         1.0
     """
@@ -74,7 +74,7 @@ class ChannelMix(OperationStep):
         matrix: Three rows of three weights, with a row for each channel of the result. The default gives sepia.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> to_bgr = ar.ChannelMix([[0, 0, 1], [0, 1, 0], [1, 0, 0]])
         >>> ar.Pipeline([to_bgr])(np.array([[[255, 0, 0]]], np.uint8)).flatten()
         tensor([0., 0., 1.])
@@ -107,7 +107,7 @@ class Channels(Step):
     Args:
         count: 1 or 3.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Channels(1)])(np.zeros((8, 8, 3), np.uint8)).shape
         torch.Size([1, 8, 8])
     """

@@ -55,7 +55,7 @@ def eval_forms(steps: Iterable[Step]) -> tuple[Step, ...]:
 class Identity(Step):
     """Leave the image as it is. As a choice of `OneOf`, it lets a sample skip a crop and keep its own size.
 
-    Example:
+    Examples:
         >>> step = ar.OneOf([ar.RandomCrop(4), ar.Identity()], weights=[0.8, 0.2])
     """
 
@@ -75,7 +75,7 @@ class OneOf(Step):
         weights: Their relative chances, which are equal by default.
         p: The chance that a sample gets any of them.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.OneOf([ar.Blur(), ar.Grayscale()], weights=[3, 1])])(np.zeros((8, 8, 3), np.uint8)).shape
         torch.Size([3, 8, 8])
     """
@@ -141,7 +141,7 @@ class Group(Step):
         epochs: (start, stop) limits them to `start <= epoch < stop`, and a `stop` of None has no end. It needs the
             epoch, which `ar.DataLoader` gives.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Group([ar.Grayscale(), ar.Rotate(30)], p=0.5)])(np.zeros((8, 8, 3), np.uint8)).shape
         torch.Size([3, 8, 8])
     """

@@ -38,7 +38,7 @@ class ColorJitter(Step):
         darken: How many 8-bit levels to subtract from the result, except at white. Other libraries lose half a
             level whenever they truncate to 8 bits, and `convert` matches that with this argument.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.ColorJitter(brightness=(2, 2))])(np.full((1, 1, 1), 0.25, np.float32)).item()
         0.5
     """
@@ -104,7 +104,7 @@ class Grayscale(OperationStep):
     Args:
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Grayscale()])(np.array([[[1, 0, 0]]], np.float32)).flatten()
         tensor([0.2990, 0.2990, 0.2990])
     """
@@ -125,7 +125,7 @@ class Solarize(OperationStep):
         threshold: In 0..1, or a range.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Solarize(0.5)])(np.array([[0.25, 0.75]], np.float32)).flatten()
         tensor([0.2500, 0.2500])
     """
@@ -150,7 +150,7 @@ class Invert(OperationStep):
     Args:
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Invert()])(np.array([[0.25, 0.75]], np.float32)).flatten()
         tensor([0.7500, 0.2500])
     """
@@ -171,7 +171,7 @@ class Gamma(OperationStep):
         gamma: 0.2 draws exponents from 0.8..1.2, and a pair gives the exponents themselves.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Gamma((2, 2))])(np.array([[0.25, 0.75]], np.float32)).flatten()
         tensor([0.0625, 0.5625])
     """
@@ -197,7 +197,7 @@ class Posterize(OperationStep):
         bits: How many, or a range.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Posterize(1)])(np.array([[0.25, 0.75]], np.float32)).flatten()
         tensor([0.0000, 0.5020])
     """
@@ -222,7 +222,7 @@ class AutoContrast(OperationStep):
     Args:
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.AutoContrast()])(np.array([[0.25, 0.75]], np.float32)).flatten()
         tensor([0., 1.])
     """
@@ -244,7 +244,7 @@ class Equalize(Step):
         method: `"pillow"` or `"opencv"` for that library's rule. `"luma"` is OpenCV's rule on the luma alone, which
             keeps the colors. `"without_white"` is OpenCV's rule with pure white left out of the histogram.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Equalize(method="opencv")])(np.array([[90, 100]], np.uint8))
         tensor([[[0., 1.]]])
     """
@@ -278,7 +278,7 @@ class Normalize(OperationStep):
         max_value: If given, values are divided by this and not by their type's maximum, floats too. It is
             albumentations' `max_pixel_value`.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Normalize(0.5, 0.25)])(np.full((2, 2), 255, np.uint8)).max().item()
         2.0
     """

@@ -43,7 +43,7 @@ class CenterCrop(CropOrResize):
         rounding: Places a crop that would start on half a pixel: "even" as torchvision does, or "floor" and "trunc"
             as Hugging Face's Pillow and torchvision processors do.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.CenterCrop((1, 2))])(np.array([[1, 2, 3, 4]], np.float32))
         tensor([[[2., 3.]]])
     """
@@ -77,7 +77,7 @@ class RandomCrop(CropOrResize):
         foreground: The chance that the crop is placed to hold a random object or keypoint, or a mask's pixel that is
             not 0 or `ignore`. It needs the pipeline's `targets`.
 
-    Example:
+    Examples:
         >>> mask = np.zeros((100, 100), np.uint8)
         >>> mask[70, 20] = 1
         >>> pipeline = ar.Pipeline([ar.RandomCrop(8, foreground=1)], targets=ar.Segmentation())
@@ -195,7 +195,7 @@ class RandomResizedCrop(CropOrResize):
         p: The chance that a sample gets the step. The others get its evaluation form.
         heights: A range for the crop's height in pixels, in place of `scale`. The crop is cut down to the image.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.RandomResizedCrop(16)])(np.zeros((30, 60, 3), np.uint8)).shape
         torch.Size([3, 16, 16])
     """

@@ -48,7 +48,7 @@ class Sharpen(Blended):
         lightness: The brightness of the fully sharpened image, where 1 is no change, as the value or a range.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Sharpen(0.1, 1)])(np.array([[0.25, 0.25, 0.75, 0.75]], np.float32))
         tensor([[[0.2500, 0.1000, 0.9000, 0.7500]]])
     """
@@ -73,7 +73,7 @@ class Emboss(Blended):
         strength: The depth of the relief, as the value or a range.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Emboss(0.25, 0)])(np.array([[0.25, 0.25, 0.75, 0.75]], np.float32))
         tensor([[[0.2500, 0.3750, 0.8750, 0.7500]]])
     """
@@ -101,7 +101,7 @@ class UnsharpMask(OperationStep):
         threshold: The least difference from the blurred image that counts as an edge, where white is 1.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.UnsharpMask(1, 3)])(np.array([[0.25, 0.25, 0.75, 0.75]], np.float32))
         tensor([[[0.2500, 0.1562, 0.8438, 0.7500]]])
     """
@@ -142,7 +142,7 @@ class Downscale(OperationStep):
         up: How it is enlarged, likewise.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Downscale(0.5)])(np.array([[0, 1, 2, 3]], np.float32))
         tensor([[[0., 0., 2., 2.]]])
     """
@@ -174,7 +174,7 @@ class JPEG(OperationStep):
         p: The chance that a sample gets the step.
         bgr: Compress the channels as blue, green and red, which is what OpenCV does to an RGB image.
 
-    Example:
+    Examples:
         >>> noise = np.random.default_rng(0).integers(120, 136, (16, 16), np.uint8)
         >>> ar.Pipeline([ar.JPEG(1)])(noise).std().item()
         0.0

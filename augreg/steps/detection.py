@@ -38,7 +38,7 @@ class ZoomOut(Step):
         scale: the least and the most by which the canvas's sides exceed the image's, as factors.
         p: the chance for each sample.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.ZoomOut((2, 2), p=1)])(np.zeros((10, 20, 3), np.uint8)).shape
         torch.Size([3, 20, 40])
     """
@@ -72,7 +72,7 @@ class IoUCrop(Step):
         trials: the number of windows that are tried for each pick.
         p: the chance for each sample.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.IoUCrop(), ar.Resize((32, 32))], targets=ar.Objects("xyxy"))
         >>> image, target = pipeline(np.zeros((60, 80, 3), np.uint8), {"boxes": [[10, 10, 50, 40]], "labels": [1]})
         >>> target["labels"].tolist()

@@ -49,7 +49,7 @@ class GridDistortion(Step):
         p: The chance that a sample gets the step.
         normalized: Whether the cells together still show the whole image, and no more.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.GridDistortion(0.3)])(np.zeros((32, 32, 3), np.uint8)).shape
         torch.Size([3, 32, 32])
     """
@@ -112,7 +112,7 @@ class OpticalDistortion(Step):
             is relative to the width and height. That is OpenCV's model, which also shifts by half a pixel. With
             "fisheye" it is r·(1 + k·r²), and r is 1 in the corners.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.OpticalDistortion((1, 1))])(np.ones((32, 32), np.float32))[0, 0, 0].item()
         0.0
     """
@@ -163,7 +163,7 @@ class MeshDistortion(Step):
             around the points even if they stay. Its `scale` is a fraction of the shorter side.
         pixels: Whether `scale` is in pixels.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.MeshDistortion(0.03)])(np.zeros((32, 32, 3), np.uint8)).shape
         torch.Size([3, 32, 32])
     """
@@ -254,7 +254,7 @@ class NoiseDistortion(Step):
         kernel_size: The blur's width in pixels. None is eight deviations.
         same_axes: Whether a pixel moves down as far as it moves right.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.NoiseDistortion(25, 5)])(np.zeros((32, 32, 3), np.uint8)).shape
         torch.Size([3, 32, 32])
     """

@@ -52,7 +52,7 @@ class Erase(Step):
         p: The chance that a sample gets the step.
         count: The greatest number of boxes, or a range. Each box's area is divided by the number drawn.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Erase((0.25, 0.25), (1, 1))])(np.ones((8, 8), np.float32)).mean().item()
         0.75
     """
@@ -121,7 +121,7 @@ class Mask(Step):
         value: What they are set to.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Mask("time", 3)])(np.zeros((8, 8, 3), np.uint8)).shape
         torch.Size([3, 8, 8])
     """

@@ -47,7 +47,7 @@ class Albumentations(Step):
         transform: A transform or a `Compose`, without `A.Normalize` and `ToTensorV2`. It is seeded for each sample.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> import albumentations as A
         >>> ar.Pipeline([ar.Albumentations(A.FancyPCA())])(np.zeros((8, 8, 3), np.uint8)).shape
         torch.Size([3, 8, 8])

@@ -28,7 +28,7 @@ class RandomResize(Step):
             the image's own size.
         rounding: How the sides become whole pixels: "even" or "floor".
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.RandomResize((0.5, 0.5), size=(40, 40))])(np.zeros((30, 60), np.uint8)).shape
         torch.Size([1, 10, 20])
     """
@@ -80,7 +80,7 @@ class CropAround(CropOrResize):
         size: The output's size in pixels: one side, or (height, width).
         margin: The window is this many times their extent, and then widened to the shape of `size`.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.CropAround(32, margin=2)], targets=ar.Keypoints())
         >>> pipeline(np.zeros((99, 99, 3), np.uint8), [[40, 40], [50, 50]])[1][:, :2].tolist()
         [[8.0, 8.0], [24.0, 24.0]]
@@ -117,7 +117,7 @@ class BoxSafeCrop(SizedStep):
             this fraction of its sides.
         p: The chance that a sample is cropped.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.BoxSafeCrop(32)], targets=ar.Objects("xyxy", min_visibility=1))
         >>> len(pipeline(np.zeros((60, 80, 3), np.uint8), {"boxes": [[20, 20, 40, 30]], "labels": [0]})[1]["boxes"])
         1

@@ -42,7 +42,7 @@ class Shift(GeometricStep):
         fraction: A range as a fraction of the width and the height, in place of `pixels`.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Shift(x=(1, 1))])(np.array([[1, 2, 3]], np.float32))
         tensor([[[0., 1., 2.]]])
     """
@@ -89,7 +89,7 @@ class Rotate(GeometricStep):
         p: The chance that a sample gets the step.
         expand: Enlarge the canvas to hold the whole rotated image, as Pillow does.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Rotate((45, 45), expand=True)])(np.zeros((10, 10), np.uint8)).shape
         torch.Size([1, 16, 16])
     """
@@ -129,7 +129,7 @@ class Rotate90(GeometricStep):
         expand: With True the canvas turns too, so a 375×500 image may come out as 500×375. With False it keeps its
             size, and a quarter turn crops the image and adds the fill. None is False, with a warning when it does.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.Rotate90(expand=True)], batching="list", seed=0)
         >>> sorted({image.shape[1:] for image in pipeline(np.zeros((8, 3, 4, 1), np.uint8))})
         [torch.Size([3, 4]), torch.Size([4, 3])]
@@ -176,7 +176,7 @@ class Flip(GeometricStep):
             its height and width swap too.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Flip("diagonal", p=1)])(np.zeros((3, 4), np.uint8)).shape
         torch.Size([1, 4, 3])
     """
@@ -211,7 +211,7 @@ class Scale(GeometricStep):
         factor: 0.1 is 0.9..1.1, and a pair gives the factors themselves.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Scale((0.5, 0.5))])(np.ones((4, 4), np.float32))[0, 1]
         tensor([0., 1., 1., 0.])
     """
@@ -238,7 +238,7 @@ class Shear(GeometricStep):
         p: The chance that a sample gets the step.
         axis: With "horizontal", a positive angle moves the top to the right, and with "vertical" the left side down.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Shear((45, 45))])(np.ones((3, 3), np.float32))[0, 0]
         tensor([0., 1., 1.])
     """
@@ -268,7 +268,7 @@ class Tilt(GeometricStep):
         p: The chance that a sample gets the step.
         axis: The line is "horizontal", "vertical" or in "any" direction.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Tilt(30)])(np.zeros((32, 32, 3), np.uint8)).shape
         torch.Size([3, 32, 32])
     """
@@ -308,7 +308,7 @@ class Elastic(Step):
         sigma: The smoothness, in pixels.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Elastic(34, 4)])(np.zeros((28, 28), np.uint8)).shape
         torch.Size([1, 28, 28])
     """
@@ -343,7 +343,7 @@ class Orient(Step):
     Args:
         pose: One of the guard's poses, such as "rot90" or "hflip". torchvision's EMNIST needs "transpose".
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Orient("transpose")])(np.zeros((3, 4), np.uint8)).shape
         torch.Size([1, 4, 3])
     """

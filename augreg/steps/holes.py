@@ -80,7 +80,7 @@ class Holes(Covering):
             is narrowed until a box of any ratio fits.
         ratio: The range of a box's width over its height.
 
-    Example:
+    Examples:
         >>> int((ar.Pipeline([ar.Holes(1, 4, 5)])(np.ones((20, 20), np.float32)) == 0).sum())
         20
     """
@@ -157,7 +157,7 @@ class GridHoles(Covering):
         mask_value: As in `Holes`.
         hides_objects: As in `Holes`.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.GridHoles(0.5, grid=4)])(np.ones((16, 16), np.float32)).mean().item()
         0.75
     """

@@ -29,7 +29,7 @@ class Mosaic(Step):
         size: the canvas, in pixels: one side, or (height, width).
         p: the chance for each sample.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.Mosaic(32), ar.Scale(0.5)], classes=4, seed=0)
         >>> images, labels = pipeline(np.zeros((4, 30, 40, 3), np.uint8), [0, 1, 2, 3])
         >>> images.shape, labels.shape
@@ -83,7 +83,7 @@ class CopyPaste(Step):
         fraction: how many of the partner's objects are pasted, from 0 to 1. It is rounded up or down at random.
         p: the chance for each sample.
 
-    Example:
+    Examples:
         >>> left = {"boxes": [[0, 0, 4, 8]], "labels": [1], "polygons": [[0, 0, 4, 0, 4, 8, 0, 8]]}
         >>> empty = {"boxes": [], "labels": []}
         >>> pipeline = ar.Pipeline([ar.CopyPaste(1.0)], targets=ar.Objects("xyxy"))

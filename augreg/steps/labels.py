@@ -24,7 +24,7 @@ class LabelNoise(Step):
     Args:
         p: The fraction of the samples.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.LabelNoise(1)], classes=2)(np.zeros((2, 8, 8, 1), np.uint8), [0, 1], ids=[0, 1], epoch=0)[1]
         tensor([1, 0])
     """
@@ -48,7 +48,7 @@ class LabelSmoothing(Step):
         spread: "others" puts ε/(K−1) on each other class, and "all" puts ε/K on every class, as torch and timm do.
         classes: Names or a count. With them, it can be called by itself, as a `target_transform=`.
 
-    Example:
+    Examples:
         >>> ar.LabelSmoothing(0.2, classes=3)(0)
         tensor([0.8000, 0.1000, 0.1000])
     """

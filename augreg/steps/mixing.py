@@ -61,7 +61,7 @@ class MixUp(Mixing):
             the objects of both images can be seen.
         p: the chance for each sample.
 
-    Example:
+    Examples:
         >>> images, labels = ar.Pipeline([ar.MixUp()], classes=2)(np.zeros((2, 8, 8, 3), np.uint8), [0, 1])
         >>> labels.shape
         torch.Size([2, 2])
@@ -82,7 +82,7 @@ class CutMix(Mixing):
         alpha: The box's share of the area is drawn from Beta(alpha, alpha).
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.CutMix()], classes=3)(np.zeros((2, 8, 8, 3), np.uint8), [0, 2])[1].shape
         torch.Size([2, 3])
     """

@@ -48,7 +48,7 @@ class GaussianNoise(Clipping):
         per_channel: With `False`, a pixel's channels share their noise, so it has no color.
         truncate: Move each value of the noise half an 8-bit level toward 0, as casting it to integers does on average.
 
-    Example:
+    Examples:
         >>> round(ar.Pipeline([ar.GaussianNoise(0.1)], seed=0)(np.zeros((99, 99), np.uint8)).std().item(), 2)
         0.1
     """
@@ -95,7 +95,7 @@ class UniformNoise(Clipping):
         p: The chance that a sample gets the step.
         per_channel: With `False`, a pixel's channels share their noise.
 
-    Example:
+    Examples:
         >>> bool(ar.Pipeline([ar.UniformNoise(0.1)])(np.zeros((9, 9), np.uint8)).abs().max() <= 0.1)
         True
     """
@@ -129,7 +129,7 @@ class ISONoise(OperationStep):
         hue: The standard deviation of the hue at an intensity of 1, in degrees, as the value or a range.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ramp = np.tile(np.arange(200, dtype=np.uint8), (20, 1))
         >>> bool(ar.Pipeline([ar.ISONoise(0.5)])(ramp).mean() > ramp.mean() / 255)
         True
@@ -158,7 +158,7 @@ class SpeckleNoise(Clipping):
         clip: Whether to clamp the result to 0..1.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.SpeckleNoise((0.05, 0.4))])(np.zeros((8, 8, 3), np.uint8)).shape
         torch.Size([3, 8, 8])
     """
@@ -186,7 +186,7 @@ class PoissonNoise(Clipping):
         clip: Whether to clamp the result to 0..1.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.PoissonNoise((5, 100))])(np.zeros((8, 8, 3), np.uint8)).shape
         torch.Size([3, 8, 8])
     """
@@ -218,7 +218,7 @@ class ChannelGain(Clipping):
         clip: Whether to clamp the result to 0..1.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.ChannelGain((2, 2))])(np.array([[0.25, 0.75]], np.float32)).flatten()
         tensor([0.5000, 1.5000])
     """
@@ -247,7 +247,7 @@ class SaltAndPepper(OperationStep):
         salt: The fraction of those pixels that become 1, as the value or a range. With 0, this is pixel dropout.
         per_channel: Choose the pixels for each channel on its own.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.SaltAndPepper(1, salt=1)])(np.zeros((1, 2), np.uint8))
         tensor([[[1., 1.]]])
     """

@@ -45,7 +45,7 @@ class Pad(Step):
         anchor: Where `size` and `multiple` put the image: "center", "top_left", "top_right", "bottom_left",
             "bottom_right" or "random".
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Pad(size=(40, 40), multiple=32)])(np.zeros((20, 70), np.uint8)).shape
         torch.Size([1, 64, 96])
     """
@@ -86,7 +86,7 @@ class Crop(Step):
     Args:
         box: (left, top, right, bottom) in pixels. Beyond the image it shows the border.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Crop((10, 0, 30, 5))])(np.zeros((20, 70), np.uint8)).shape
         torch.Size([1, 5, 20])
     """
@@ -126,7 +126,7 @@ class CropAndPad(Step):
         same_sides: Whether all sides share one draw.
         whole: Whether each whole number of pixels in the range is as likely. Otherwise a draw is rounded toward 0.
 
-    Example:
+    Examples:
         >>> step = ar.CropAndPad((-5, -5), pixels=True, keep_size=False)
         >>> ar.Pipeline([step])(np.zeros((20, 70), np.uint8)).shape
         torch.Size([1, 10, 60])

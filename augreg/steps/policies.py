@@ -49,7 +49,7 @@ class TrivialAugment(Policy):
         bins: If given, it is torchvision's exactly: it has this many strengths, shears about the top left corner,
             and leaves corners empty after a crop.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.RandomResizedCrop(224), ar.TrivialAugment()])
     """
 
@@ -80,7 +80,7 @@ class RandAugment(Policy):
         bins: If given, it is torchvision's exactly: it shears about the top left corner, and leaves corners empty
             after a crop.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.RandomResizedCrop(224), ar.RandAugment(2, 9)])
     """
 
@@ -135,7 +135,7 @@ class AutoAugment(Policy):
         policy: "imagenet", "cifar10" or "svhn".
         p: The chance that a sample gets it.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.RandomCrop(32, padding=4), ar.AutoAugment("cifar10")])
     """
 

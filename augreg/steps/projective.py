@@ -41,7 +41,7 @@ class Affine(Step):
         canvas: "keep" keeps its size. "expand" enlarges it to hold the whole result, and "fit" squeezes the whole
             result into it. "crop" cuts it down to the largest rectangle that the rotation leaves full.
 
-    Example:
+    Examples:
         >>> step = ar.Affine(degrees=15, scale=0.1, shift=0.0625)
         >>> ar.Pipeline([step])(np.zeros((32, 32, 3), np.uint8)).shape
         torch.Size([3, 32, 32])
@@ -179,7 +179,7 @@ class Perspective(Step):
             `scale` of a side. "whole" has the perspective of "crop", and shows all of the image.
         keep_size: With False, "crop" and "whole" give a canvas of the moved shape's size.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Perspective((0.05, 0.1), mode="crop")])(np.ones((32, 32), np.float32)).min().item() > 0.99
         True
     """

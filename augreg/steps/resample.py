@@ -45,7 +45,7 @@ class Resample(Step):
         fill: The constant border's value in 0..1, or one for each channel. A gray image takes the first of three.
         mask_fill: The constant border's value in a mask, in place of the target's.
 
-    Example:
+    Examples:
         >>> shift = ar.Resample([ar.Shift(x=(2, 2))], border="symmetric")
         >>> ar.Pipeline([shift])(np.array([[1, 2, 3, 4]], np.float32))
         tensor([[[2., 1., 1., 2.]]])

@@ -88,7 +88,7 @@ class Resize(CropOrResize):
         rounding: Where the aspect ratio is kept, sides are rounded down, as in torchvision's `Resize`. "even" and
             "floor" round their product with the factor instead, as other transforms do.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Resize(80, max_size=100)])(np.zeros((30, 60), np.uint8)).shape
         torch.Size([1, 50, 100])
     """
@@ -166,7 +166,7 @@ class Letterbox(CropOrResize):
         size: The canvas, in pixels: one side, or (height, width).
         anchor: Where the image lies on it: at the "center" or the "top_left".
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Letterbox(4, anchor="top_left")])(np.ones((1, 2), np.float32))[0, :, 0]
         tensor([1., 1., 0., 0.])
     """

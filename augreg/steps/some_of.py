@@ -26,7 +26,7 @@ class SomeOf(Step):
         shuffle: Whether they run in a random order, and not in the written one.
         p: The chance that a sample gets any.
 
-    Example:
+    Examples:
         >>> step = ar.SomeOf([ar.Rotate(15), ar.Blur(), ar.Gamma()], n=2)
         >>> ar.Pipeline([step])(np.zeros((8, 8, 3), np.uint8)).shape
         torch.Size([3, 8, 8])

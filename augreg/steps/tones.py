@@ -31,7 +31,7 @@ class BrightnessContrast(OperationStep):
         relative: Take `brightness` as a fraction of the image's mean.
         avoid_clipping: Raise a negative offset to 0, and lower the factor until white stays within 1.
 
-    Example:
+    Examples:
         >>> step = ar.BrightnessContrast(brightness=(0.25, 0.25), contrast=(2, 2))
         >>> ar.Pipeline([step])(np.full((1, 1), 0.25, np.float32)).item()
         0.75
@@ -77,7 +77,7 @@ class HSVJitter(Step):
         p: The chance that a sample gets the step.
         darken: As in `ColorJitter`.
 
-    Example:
+    Examples:
         >>> red = np.array([[[255, 0, 0]]], np.uint8)
         >>> ar.Pipeline([ar.HSVJitter(hue=(0.5, 0.5), value=(0.5, 0.5), mode="gain")])(red).flatten()
         tensor([0.0000, 0.5000, 0.5000])
@@ -126,7 +126,7 @@ class RGBShift(OperationStep):
         blue: The offset of the third.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.RGBShift((0.5, 0.5), 0, 0)])(np.zeros((1, 1, 3), np.uint8)).flatten()
         tensor([0.5000, 0.0000, 0.0000])
     """
@@ -157,7 +157,7 @@ class ToneCurve(OperationStep):
         per_channel: Draw a curve for each channel.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.ToneCurve(0)])(np.array([[0, 0.5, 1]], np.float32))
         tensor([[[0.0000, 0.5000, 1.0000]]])
     """
@@ -186,7 +186,7 @@ class CLAHE(OperationStep):
         grid: The number of cells along each side, or (rows, columns).
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> faint = np.random.default_rng(0).integers(120, 136, (256, 256), np.uint8)
         >>> bool(ar.Pipeline([ar.CLAHE(4)])(faint).std() > 3 * faint.std() / 255)
         True

@@ -45,7 +45,7 @@ class Shadow(OperationStep):
         region: Where the corners lie: (left, top, right, bottom) as fractions of the image.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Shadow(1, 0.25)])(np.ones((32, 32), np.float32)).unique()
         tensor([0.7500, 1.0000])
     """
@@ -83,7 +83,7 @@ class Fog(Step):
         opacity: That of one disk, at a density of 1.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> bool(ar.Pipeline([ar.Fog(0.5)])(np.zeros((64, 64), np.uint8)).mean() > 0.02)
         True
     """
@@ -133,7 +133,7 @@ class Rain(OperationStep):
         color: The streaks' red, green and blue, in 0..1.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> bool(ar.Pipeline([ar.Rain()])(np.zeros((64, 64, 3), np.uint8)).max() > 0)
         True
     """
@@ -179,7 +179,7 @@ class Snow(OperationStep):
         factor: The factor on those pixels' lightness.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> ar.Pipeline([ar.Snow(0.5, 2)])(np.array([[0.25, 0.75]], np.float32))
         tensor([[[0.5000, 0.7500]]])
     """
@@ -213,7 +213,7 @@ class SunFlare(Step):
         color: The sun's red, green and blue, in 0..1.
         p: The chance that a sample gets the step.
 
-    Example:
+    Examples:
         >>> bool(ar.Pipeline([ar.SunFlare(30)])(np.zeros((64, 64, 3), np.uint8)).max() > 0)
         True
     """

@@ -30,7 +30,7 @@ class BinaryMasks(Target):
     The K planes come last in an array and first in a tensor, as an image's channels do. Values are bools, 0 and 1,
     0 to 255, or floats in 0..1. Each pixel takes the value under its center, and outside the source it is 0.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.Flip(p=1)], targets=ar.BinaryMasks())
         >>> image, mask = pipeline(np.zeros((1, 3), np.uint8), np.array([[255, 0, 0]], np.uint8))
         >>> mask.tolist()

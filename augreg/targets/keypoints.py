@@ -38,7 +38,7 @@ class Keypoints(Target):
         origin: "center" is for points that are pixel indexes, which a flip takes to W − 1 − x, and "corner" for
             points that it takes to W − x.
 
-    Example:
+    Examples:
         >>> eyes = ar.Pipeline([ar.Flip(p=1)], targets=ar.Keypoints(["left_eye", "right_eye"]))
         >>> eyes(np.zeros((10, 10), np.uint8), [[7, 3], [2, 3]])[1].tolist()
         [[8.0, 3.0, 2.0], [3.0, 3.0, 2.0]]

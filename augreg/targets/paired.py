@@ -30,7 +30,7 @@ class PairedImage(Target):
         interpolation: as for `Pipeline`. For sparse depth use "nearest", so that holes are not blended in.
         fill: the value outside the source: one number, or one for each channel.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.Flip(p=1)], targets=ar.PairedImage())
         >>> image, depth = pipeline(np.zeros((1, 2, 3), np.uint8), np.array([[1.5, 80]], np.float32))
         >>> depth.tolist()

@@ -46,7 +46,7 @@ class Segmentation(Target):
         fill: The value outside the source, such as in the corners of a rotation. None is `ignore`.
         reduce_labels: Whether 0 becomes `ignore` and each other class one less, as for ADE20K in Hugging Face.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.Shift(x=(1, 1))], targets=ar.Segmentation(fill=0))
         >>> pipeline(np.zeros((1, 3, 3), np.uint8), np.array([[7, 8, 9]]))[1]
         tensor([[0, 7, 8]])

@@ -35,7 +35,7 @@ class Target:
     - `move(points, rows=None)`: takes (N, ..., 2) points through everything, and returns them with whether each is
       still in view. For ragged points, give (P, 2) and each one's sample in `rows`.
 
-    Example:
+    Examples:
         >>> class Heading(ar.Target):
         ...     def apply(self, angles, geometry):
         ...         return np.where(geometry.mirrored, -angles, angles)

@@ -66,6 +66,23 @@ def test_a_mixed_variant_names_its_partner():
     assert cat.caption[0].endswith("of dog") and dog.caption[0].endswith("of cat")
 
 
+@pytest.mark.parametrize("batching", ["stack", "list", "pad"])
+def test_normalizing_is_undone_for_any_batching(tmp_path, batching):
+    for name, steps in {"plain": [], "normalized": [ar.Normalize(0.4, 0.2)]}.items():
+        ar.Pipeline([ar.Flip(), *steps], batching=batching, seed=0).save(tmp_path / "config.yaml")
+        run(
+            SAMPLES / "blood",
+            "--config",
+            tmp_path / "config.yaml",
+            "--rows",
+            1,
+            "--out",
+            tmp_path / f"{name}.png",
+        )
+    plain, normalized = (ar.read_image(tmp_path / f"{name}.png") for name in ("plain", "normalized"))
+    np.testing.assert_array_equal(plain, normalized)
+
+
 def test_tiny_images_are_enlarged_without_blurring():
     picture = np.asarray(draw_grid(rows_of(ar.Pipeline([], seed=0), [Original(PIXELS, "$猫\n" * 99, 0)], 1)))
     assert (picture == PIXELS[3, 4]).all(-1).sum() >= 2 * 20 * 20

@@ -23,7 +23,7 @@ class ArrayDataset(Dataset[tuple[Any, Any]]):
         labels: One for each image.
         classes: The names in label order, or a count. By default, integer labels give the names "0", "1" and so on.
 
-    Example:
+    Examples:
         >>> ar.ArrayDataset(np.zeros((4, 8, 8), np.uint8), [0, 1, 0, 1], ["cat", "dog"]).classes
         ['cat', 'dog']
     """

@@ -42,7 +42,7 @@ class CocoDataset(PixelObjects):
         cache: A folder for decoded pixels, as for `ImageFolder`.
         max_side: Images with a longer side, in pixels, are shrunk to it, and their annotations with them.
 
-    Example:
+    Examples:
         >>> import json, pathlib, tempfile
         >>> file = pathlib.Path(tempfile.mkdtemp(), "cats.json")
         >>> _ = file.write_text(json.dumps({

@@ -27,7 +27,7 @@ class ImageFolder(ImageFiles):
         decode: "device" lets `ar.DataLoader` decode JPEGs on its GPU. Indexing always decodes on the CPU. Not with
             `cache`.
 
-    Example:
+    Examples:
         >>> ar.ImageFolder("samples/letters", mode="L").classes
         ['6', '9', 'b', 'd']
     """

@@ -45,7 +45,7 @@ class SegmentationFolder(AnnotatedImages):
         cache: A folder for decoded images and masks, as for `ImageFolder`.
         max_side: Images with a longer side, in pixels, are shrunk to it, and their masks with them.
 
-    Example:
+    Examples:
         >>> import pathlib, tempfile, PIL.Image
         >>> root = pathlib.Path(tempfile.mkdtemp())
         >>> for name, value in (("images", 90), ("masks", 255)):

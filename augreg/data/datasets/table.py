@@ -59,7 +59,7 @@ class ImageTable(ImageFiles):
         max_side: As in `ImageFolder`.
         decode: As in `ImageFolder`.
 
-    Example:
+    Examples:
         >>> import pathlib, tempfile
         >>> file = pathlib.Path(tempfile.mkdtemp(), "photos.csv")
         >>> _ = file.write_text("image,label\\nchelsea.jpg,cat fur\\ncoffee.jpg,cup\\n")

@@ -47,7 +47,7 @@ class VocDataset(PixelObjects):
         cache: A folder for decoded pixels, as for `ImageFolder`.
         max_side: Images with a longer side, in pixels, are shrunk to it, and their annotations with them.
 
-    Example:
+    Examples:
         >>> cells = ar.VocDataset("samples/blood")
         >>> cells.classes
         ['Platelets', 'RBC', 'WBC']

@@ -48,7 +48,7 @@ class YoloFolder(AnnotatedImages):
         cache: A folder for decoded pixels, as for `ImageFolder`.
         max_side: Images with a longer side, in pixels, are shrunk to it, and their annotations with them.
 
-    Example:
+    Examples:
         >>> import pathlib, tempfile
         >>> labels = pathlib.Path(tempfile.mkdtemp())
         >>> _ = (labels / "chelsea.txt").write_text("0 0.5 0.5 0.75 1")

@@ -45,7 +45,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         device: Where to move the raw pixels, and augment them. A bare "cuda" is the current card as each epoch starts.
         **torch_arguments: torch's other arguments, except for `collate_fn`.
 
-    Example:
+    Examples:
         >>> dataset = ar.ArrayDataset(np.zeros((10, 8, 8, 3), np.uint8), range(10))
         >>> loader = ar.DataLoader(dataset, ar.Pipeline([ar.Flip()]), train=True, batch_size=4, shuffle=True)
         >>> [tuple(images.shape) for images, labels in loader]

@@ -55,7 +55,7 @@ def read_image(path: FilePath, mode: str | None = "RGB") -> np.ndarray:
             The type is uint8, except that 16-bit gray is uint16 and float gray is float32. None gives all the bands
             in their stored type, with a palette expanded and white as the highest value.
 
-    Example:
+    Examples:
         >>> ar.read_image("samples/letters/b/00.png", "L").shape
         (32, 32, 1)
     """

@@ -90,7 +90,7 @@ def audit(
         format: As in `ar.open_dataset`.
         strengths: Whether to also find the strongest safe setting of color changes, crops, erasing, blur and noise.
 
-    Example:
+    Examples:
         >>> found = ar.lab.audit("samples/letters", steps=2, progress=False)  # leave out steps for a real audit
         >>> pipeline = ar.Pipeline([ar.Flip()], classes=["b", "d", "p", "q"], guard=found.guard)
     """

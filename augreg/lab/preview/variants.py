@@ -108,19 +108,15 @@ def rows_of(
         images, labels = [originals[row].pixels for row in ids], [originals[row].label for row in ids]
         plan = pipeline.plan(images, labels, ids, epoch)
         outputs, targets = pipeline(images, labels, ids, epoch)
-        outputs = _denormalized(outputs, pipeline)
         blocked = np.isin(plan.outcomes, (GuardOutcome.REDRAWN, GuardOutcome.BLOCKED))
-        drawn = (
-            _denormalized(unguarded(images, labels, ids, epoch)[0], pipeline) if blocked.any() else outputs
-        )
+        drawn = unguarded(images, labels, ids, epoch)[0] if blocked.any() else outputs
         for at, row in enumerate(ids):
             verdict, new_label = GuardOutcome(plan.outcomes[at]), _new_label(plan, at, labels[at])
-            refused = _shown(drawn[at]) if blocked[at] else None
+            refused = _shown(_denormalized(drawn[at], pipeline)) if blocked[at] else None
             # A plan names a mixing partner by its place in the batch.
             caption = [re.sub(r"#(\d+)", lambda m: names[int(m[1])], part) for part in plan.caption(at)]
-            rows[row].append(
-                Cell(_shown(outputs[at], overlay, targets[at]), caption, verdict, new_label, refused)
-            )
+            shown = _shown(_denormalized(outputs[at], pipeline), overlay, targets[at])
+            rows[row].append(Cell(shown, caption, verdict, new_label, refused))
     return rows
 
 
@@ -133,12 +129,12 @@ def _new_label(plan: Plan, at: int, label: int) -> str | None:
     )
 
 
-def _denormalized(images: torch.Tensor, pipeline: Pipeline) -> torch.Tensor:
+def _denormalized(image: torch.Tensor, pipeline: Pipeline) -> torch.Tensor:
     for step in reversed(pipeline.steps):
         if isinstance(step, st.Normalize):
             mean, std = torch.tensor(step.per_channel()).T[..., None, None]
-            images = images * std + mean
-    return images
+            image = image * std + mean
+    return image
 
 
 def _shown(image: torch.Tensor, overlay: Overlay | None = None, target: Any = None) -> Image.Image:

@@ -76,7 +76,7 @@ def study(
         progress: Whether to print progress.
         format: As in `ar.open_dataset`.
 
-    Example:
+    Examples:
         >>> arms = {"none": {}, "shift": [ar.Shift(2)]}
         >>> results = ar.lab.study("samples/letters", arms=arms, seeds=1, steps=2, folds=1, progress=False)
         >>> list(results["arms"])

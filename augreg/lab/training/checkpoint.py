@@ -66,7 +66,7 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
     Args:
         path: The file.
 
-    Example:
+    Examples:
         >>> saved = ar.lab.load_checkpoint("run/checkpoint.pt")
         >>> scores = saved.model(saved.pipeline([ar.read_image("samples/letters/b/00.png", saved.mode)]))
         >>> scores.shape[1] == len(saved.classes)

@@ -62,6 +62,11 @@ class RunConfig:
 
     def __post_init__(self) -> None:
         check_classifies_images(self.pipeline)
+        if self.pipeline.batching != "stack":
+            raise ValueError(
+                f"the trainer needs images of one size, and the pipeline has batching={self.pipeline.batching!r}. "
+                "Remove that, and end its geometry with a resize or a crop"
+            )
 
     @classmethod
     def from_config(cls, mapping: dict[str, Any]) -> RunConfig:

@@ -44,7 +44,7 @@ class Training:
             training loss at the stop.
         refit_limit: The most steps for "continue". By default, the best number of steps.
 
-    Example:
+    Examples:
         >>> ar.lab.Training(steps=2000, weight_decay=0.002, patience=5).peak_rate
         0.1
     """

@@ -86,7 +86,7 @@ def train(
         device: Where to train, such as "cuda".
         progress: Whether to show a progress bar.
 
-    Example:
+    Examples:
         >>> letters = ar.ImageFolder("samples/letters", mode="L")
         >>> new_model = lambda: torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(32 * 32, 4))
         >>> ar.lab.train(new_model, letters, training=ar.lab.Training(steps=5, optimizer="adamw")).diverged

@@ -78,7 +78,7 @@ def tune(
         progress: Whether to print progress.
         format: As in `ar.open_dataset`.
 
-    Example:
+    Examples:
         >>> results = ar.lab.tune("samples/letters", minutes=0.02, seeds=1, steps=2, progress=False)
         >>> list(results["test_error"])
         ['best', 'none', 'trivial_augment']

@@ -57,7 +57,7 @@ class Objects(Target):
         mask_stride: `masks` come at 1/mask_stride of the image's size, rounded up.
         keys: your own names for the entries, such as {"boxes": "bbox", "labels": "category"}.
 
-    Example:
+    Examples:
         >>> pipeline = ar.Pipeline([ar.Flip(p=1)], targets=ar.Objects("coco", keys={"boxes": "bbox"}))
         >>> image, target = pipeline(np.zeros((10, 20, 3), np.uint8), {"bbox": [[2, 1, 4, 3]], "labels": [5]})
         >>> target["bbox"].tolist()

@@ -113,6 +113,7 @@ def test_a_few_hundred_images_of_any_type_are_each_tested_once():
         ({"model": linear(3)}, "lambda: MyNet"),
         ({"model": lambda same=linear(3): same}, "the same weights each time"),  # noqa: B008
         ({"pipeline": ar.Pipeline([], targets=ar.Segmentation())}, "can't have targets"),
+        ({"pipeline": ar.Pipeline([], batching="pad")}, "needs images of one size"),
         ({"model": lambda: linear(5)}, "a score for each of the 3 classes"),
         ({"model": lambda: nn.Linear(7, 3)}, "can't take images of shape 1×4×4"),
         ({"model": lambda: linear(3), "jobs": 2}, "can't be pickled"),

@@ -51,7 +51,7 @@ def open_dataset(
             chooses among several files by a path or the start of a name, as in "person_keypoints", or names the
             annotations of a folder of images. `skip_broken=True` leaves out broken annotations, with a warning.
 
-    Example:
+    Examples:
         >>> cells = ar.open_dataset("samples/blood", split="val")
         >>> pipeline = ar.Pipeline([ar.Flip()], classes=cells.classes, targets=cells.targets)
         >>> sorted(pipeline(*cells[0])[1])

@@ -77,7 +77,7 @@ def render(backend: Backend, plan: Plan, batch: Batch, output: Output) -> pytorc
 def lowering_of(backend: Backend, plan: Plan, batch: Batch) -> Lowered:
     """All slices of a plan share one lowering."""
     drawn = plan.drawn
-    key = (id(backend), batch.channels, batch.white)  # each back end is one object for good
+    key = (id(backend), batch.channels, batch.stacks[0].dtype)  # each back end is one object for good
     if (lowered := drawn.lowered.get(key)) is None:
         lowered = drawn.lowered[key] = lower(backend, drawn.stages, len(drawn.sizes), batch)
     return lowered

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from augreg.ops.stages import Sizes
 
 Stack = Any  # an (N, C, H, W) NumPy array or tensor
 
-_INTEGERS = (torch.uint8, torch.uint16)
+_INTEGERS = {torch.uint8, torch.uint16, *map(np.dtype, ("u1", "<u2", ">u2"))}
 _WORTH_STACKING = 50_000  # values; below this, copying an image costs less than a call of its own
 _ROUNDING = 1e-4
 
@@ -120,7 +119,7 @@ def _checked_alike(stacks: list[Stack]) -> list[Stack]:
             f"the images have different numbers of channels, {sorted(channels)}. "
             "Read them in one mode, as ar.read_image(path, mode='RGB') does"
         )
-    if len(devices := {str(stack.device) for stack in stacks}) > 1:
+    if len(devices := set(map(str, {stack.device for stack in stacks}))) > 1:
         raise ValueError(f"the images are on different devices: {', '.join(sorted(devices))}")
     return stacks
 
@@ -184,7 +183,8 @@ def of_stacks(stacks: list[Any], single: bool = False) -> Batch:
         sizes = np.array([shape[2:]], np.int64)
         sizes = sizes if shape[0] == 1 else sizes.repeat(shape[0], axis=0)
     else:
-        sizes = np.array([*itertools.chain(*([stack.shape[2:]] * len(stack) for stack in stacks))], np.int64)
+        shapes = np.array([stack.shape for stack in stacks], np.int64)
+        sizes = shapes[:, 2:].repeat(shapes[:, 0], axis=0)
     return Batch(stacks, sizes, single)
 
 
@@ -226,8 +226,7 @@ def _alike(images: Any) -> bool:
 
 
 def _holds_integers(array: Any) -> bool:
-    dtype = array.dtype
-    return dtype in _INTEGERS if isinstance(dtype, torch.dtype) else dtype.kind == "u" and dtype.itemsize <= 2
+    return array.dtype in _INTEGERS
 
 
 def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
@@ -242,7 +241,7 @@ def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
             else ""
         )
         raise TypeError(f"an image is a NumPy array, a tensor or a PIL image, not {show(image)}.{hint}")
-    if not (_holds_integers(image) or (image.dtype.kind == "f" if is_array else image.is_floating_point())):
+    if not (image.dtype in _INTEGERS or (image.dtype.kind == "f" if is_array else image.is_floating_point())):
         raise TypeError(
             f"images must be uint8, uint16 or floating point, not {image.dtype}, whose range is unknown. "
             "Convert 0..255 to uint8, or 0..1 to float32"

@@ -324,8 +324,8 @@ class Normalize(OperationStep):
     def check_images(self, batch: Batch) -> None:
         if (
             self.max_value is None
-            and batch.holds_integers
             and (_largest(self.mean) > 2 or _largest(self.std) >= 16)
+            and batch.holds_integers
         ):
             warnings.warn(
                 f"{self!r} looks meant for values in 0..255, but integer images are scaled to 0..1 first. "

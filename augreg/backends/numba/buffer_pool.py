@@ -61,7 +61,7 @@ def empty(
     if not shared and size not in _WORTH_KEEPING:
         if channels_last:
             return torch.empty(shape, dtype=dtype, device="cpu", memory_format=torch.channels_last)
-        return torch.empty(shape, dtype=dtype, device="cpu")
+        return torch.empty(*shape, dtype=dtype, device="cpu")  # faster to parse than a tuple
     order = (shape[0], *shape[2:], shape[1]) if channels_last else shape
     if shared:  # as torch's own collate does, so that a worker need not copy the batch to hand it over
         result = private.shared_bytes(size).view(dtype).view(order)

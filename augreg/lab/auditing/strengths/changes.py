@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from augreg.guard import Guard
@@ -65,7 +65,8 @@ def usual_changes(size: tuple[int, int], shrink: float, colored: bool) -> list[C
         _graded(
             "blur", lambda low, high: Blur((low * shrink, high * shrink)), sigmas, "blurred by sigma {:g}"
         ),
-        _graded("noise", noise, _DEVIATIONS, "with noise of std {:g}"),
+        # An image shows how much noise it has, so the probe can learn every level, up to beyond the strongest.
+        replace(_graded("noise", noise, _DEVIATIONS, "with noise of std {:g}"), training=noise(0, 0.4)),
     ]
     return [one for one in changes if colored or one.name not in ("hue", "saturation", "grayscale")]
 

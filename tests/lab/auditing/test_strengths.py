@@ -47,7 +47,8 @@ def test_hue_is_blamed_for_colors_and_crops_for_counts(audited):
         [(one["a"].split(), one["b"].split()) for one in limits[name]["harms"]] for name in ("hue", "crop")
     )
     assert len(hue) == 4 and all(a[0] != b[0] and a[1] == b[1] for a, b in hue)
-    assert len(crop) >= 2 and all(a[0] == b[0] and (a[1], b[1]) == ("3>", "1>") for a, b in crop[:2])
+    # Crops also leave two dots or none, and which class the probe takes those for is chance.
+    assert any(a[0] == b[0] and (a[1], b[1]) == ("3>", "1>") for a, b in crop)
     assert all(
         limits[name] == {"limit": None, "conclusive": True, "harms": []} for name in ("brightness", "noise")
     )

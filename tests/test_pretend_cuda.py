@@ -76,6 +76,7 @@ def on_both(cuda, pipeline, images, targets):
     assert ((results[0] - expected[0]).abs() > 1e-3).float().mean() < 0.02  # a few values lie on thresholds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", contract.KINDS, ids=lambda kind: kind.__name__)
 def test_every_step_runs_on_the_card(cuda, kind):
     pipeline = contract.build(kind(*contract.ARGUMENTS.get(kind.__name__, ())))

@@ -284,6 +284,7 @@ def test_a_copy_does_not_spread_infinities(apply):
     np.testing.assert_array_equal(apply(image, ar.Flip(p=1)), image[:, ::-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     "geometry", [ar.Rotate(30), ar.RandomResizedCrop(9), ar.Flip(), ar.Scale((0.3, 0.4))]

@@ -18,6 +18,7 @@ def run(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), prog_name="augreg", catch_exceptions=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [["--version"], ["--help"], *([name, "--help"] for name in COMMANDS)])
 def test_help_has_an_example_and_waits_for_no_heavy_import(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "augreg", *arguments]

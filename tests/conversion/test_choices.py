@@ -29,6 +29,7 @@ def tones(library):
     return [library.RandomInvert(1), library.RandomSolarize(100, 1), library.RandomPosterize(2, 0.7)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "transform",
     [

@@ -156,6 +156,7 @@ def test_the_distribution_is_the_originals(transform):
     assert_same_distribution(transform, size=(32, 40), count=120)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transform", RANDOM_ON_TENSORS, ids=name)
 def test_the_distribution_on_tensors_is_the_originals(transform):
     assert_same_distribution(transform, size=(32, 40), count=120, form="tensor")

@@ -155,6 +155,7 @@ def test_max_side_shrinks_only_larger_images(tmp_path):
     assert load_data(tmp_path, max_side=16).train[0][0].shape == (12, 16, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"max_side": 40}, {"mode": None}, {"mode": None, "max_side": 40}])
 def test_reduce_gives_the_loader_the_same_images(tmp_path, options):
     (tmp_path / "a").mkdir()

@@ -175,6 +175,7 @@ OUTPUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("out", ["a-run", "all-runs/first", "cat/run", "cat", "."])
 @pytest.mark.parametrize("command", OUTPUTS)
 def test_results_inside_the_data_are_never_data(tmp_path, command, out):

@@ -132,6 +132,7 @@ def test_a_validation_split_is_never_augmented_or_smoothed():
     np.testing.assert_allclose(images.permute(0, 2, 3, 1), IMAGES[labels] / 255 * 2, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_set_epoch_replays_draws_and_order(workers):
     loader = ar.DataLoader(DATA, noisy(), train=True, batch_size=4, shuffle=True, num_workers=workers)
@@ -222,6 +223,7 @@ def test_mistakes_are_named(options, message):
         ar.DataLoader(DATA, noisy(), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("train", [True, False])
 @pytest.mark.parametrize("orientation", [1, 3, 6, 7])
 def test_reduced_decoding_changes_the_pixels_only_slightly(tmp_path, orientation, train):

@@ -134,6 +134,7 @@ def test_a_users_draw_is_not_run_ahead(way):
         assert next(results).mean() == strength
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", WAYS, ids=str)
 @pytest.mark.parametrize("batching", ["list", "pad"])
 def test_listed_and_padded_images_come_as_from_a_call(batching, options):
@@ -319,6 +320,7 @@ def test_each_view_has_its_own_mask(kind, options):
         same([(255 * view[:, 0]).round().long() for view in images], masks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("train", [True, False])
 @pytest.mark.parametrize("options", [{}, {"device": "cpu", "num_workers": 1}], ids=str)
 def test_a_bad_annotation_is_named_by_its_index(train, options):

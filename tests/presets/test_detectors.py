@@ -55,6 +55,7 @@ def drawn(name, count):
     return prepared.plan.sizes, [one["boxes"].numpy() for one in results]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "origin"),
     [

@@ -104,6 +104,7 @@ def test_a_detector_does_its_own_preprocessing():
         ar.presets.for_model(weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["", "Pil"])
 @pytest.mark.parametrize(
     ("family", "options"),

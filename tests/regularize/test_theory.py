@@ -12,6 +12,8 @@ from torch import nn
 import augreg as ar
 from augreg.regularize import EarlyStopping, Noise, decay_groups, l2_penalty, soft_threshold_, weight_noise
 
+pytestmark = pytest.mark.slow
+
 N = 200
 _random = np.random.default_rng(0)
 _mixing = np.linalg.qr(_random.normal(size=(6, 6)))[0] * np.geomspace(1.5, 0.3, 6)

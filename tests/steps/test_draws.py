@@ -26,6 +26,7 @@ def both(step, transform, image):
     return ar.Pipeline([step], seed=0)(image.expand(COUNT, -1, -1, -1)), theirs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "transform"),
     [

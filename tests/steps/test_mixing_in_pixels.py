@@ -105,6 +105,7 @@ def assert_relabeled_targets_are_delivered(steps, seed=0, count=32):
     return out, targets
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(st.lists(nested(st.one_of(orienting, orienting, mixers)), max_size=2), mixers, st.integers(0, 99))
 def test_mixing_and_relabeling_agree_with_the_pixels(steps, mixer, seed):

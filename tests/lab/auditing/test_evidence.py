@@ -37,6 +37,7 @@ def test_the_gap_between_two_gaussians(shift):
     assert separation == pytest.approx((a.mean() - b.mean()) / np.sqrt((a.var() + b.var()) / 2), abs=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("own", "rival", "swaps"), [(2.5, 3, False), (2.5, 6, True), (1, 1, True), (4, 9, False)]
 )

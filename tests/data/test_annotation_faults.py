@@ -283,3 +283,25 @@ def test_max_side_and_cache_scale_the_annotations(tmp_path, format, monkeypatch)
         if cache:  # the next run decodes nothing
             monkeypatch.setattr("augreg.data.datasets.cache.read_shrunk", None)
             monkeypatch.setattr("augreg.data.datasets.mask_files.MaskCache._decode", None)
+
+
+def test_a_voc_name_is_one_class_however_its_accents_are_spelled(tmp_path):
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax></bndbox>"
+    for file, name in (("a", "caf\u00e9"), ("b", "cafe\u0301")):
+        write(tmp_path, {f"{file}.png": None})
+        text = f"<annotation><object><name>{name}</name>{box}</object></annotation>"
+        (tmp_path / f"{file}.xml").write_text(text, "utf-8")
+    assert ar.open_dataset(tmp_path).classes == ["caf\u00e9"]
+    given = ar.open_dataset(tmp_path, classes=["tea", "cafe\u0301"])
+    assert [given[n][1]["labels"].tolist() for n in (0, 1)] == [[1], [1]]
+
+
+def test_a_damaged_annotation_file_is_named_and_its_folder_is_no_silent_class(tmp_path):
+    write(tmp_path, ONE)
+    (tmp_path / "instances.json").touch()
+    with pytest.warns(UserWarning, match="instances.json is left out"):
+        ar.open_dataset(tmp_path)
+    (tmp_path / "Annotations").mkdir()
+    (tmp_path / "Annotations" / "a.xml").touch()
+    with pytest.raises(ValueError, match=r"a\.xml"):
+        ar.open_dataset(tmp_path)

@@ -86,7 +86,7 @@ class VocDataset(PixelObjects):
         )
         first = int(flag("background", background))
         self.classes = [BACKGROUND] * (first and names[:1] != [BACKGROUND]) + names
-        self._labels = {name: label for label, name in enumerate(self.classes)}
+        self._labels = {voc_files.composed(name): label for label, name in enumerate(self.classes)}
         self._contents = [self._checked(at, problems) for at in range(len(self))]
         self._has_polygons = any(one.polygon for own in self._contents for one in own.objects)
         misfits = self._misfits(problems)
@@ -162,7 +162,7 @@ def found_classes(folder: Path, files: Iterable[VocFile], problems: Problems) ->
         for name in (found.names if found else [])
         if name in used or name.strip("_") not in ("background", "ignore")
     ]
-    others = in_order(used - set(listed))
+    others = in_order(used - set(map(voc_files.composed, listed)))
     if listed:
         problems.doubt("names that the list of classes lacks, which are added at its end", *map(repr, others))
     spellings = {name.casefold(): name for name in sorted(used)}

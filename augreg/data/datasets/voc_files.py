@@ -1,6 +1,7 @@
 """One XML file of Pascal VOC's format."""
 
 import math
+import unicodedata
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -10,6 +11,11 @@ from augreg.data.datasets.frames import Size
 from augreg.io import xml_text
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
+
+
+def composed(name: str) -> str:
+    """macOS spells an accented letter with two code points, and other systems with one."""
+    return unicodedata.normalize("NFC", name)
 
 
 class VocObject(NamedTuple):
@@ -48,7 +54,7 @@ def read(path: str) -> VocFile:
 
 def _object(element: Element) -> VocObject:
     """Its own box, and not those of its parts, such as a person's head."""
-    if not (name := (element.findtext("name") or "").strip()):
+    if not (name := composed((element.findtext("name") or "").strip())):
         raise ValueError("it has no <name>")
     outline = element.find("polygon")
     corners = () if outline is None else (one for one in outline.iter() if one.tag[0] in "xy")

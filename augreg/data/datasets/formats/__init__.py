@@ -158,6 +158,13 @@ def _explain(tree: Tree, found: list[Reading]) -> None:
         raise ValueError(f"{tree.path} describes no whole data set. Give the data set's folder")
     if not tree.is_file and not listing.has_images(tree.root) and (about := unsupported.without_images(tree)):
         raise ValueError(about)
+    if found and found[0].evidence < Evidence.CLASS_FOLDERS and (files := tree.top_files(".json", ".csv")):
+        warnings.warn(
+            f"{files[0]} is left out, since no annotations of these images could be read from it. "
+            "Give that file itself to see why",
+            LayoutWarning,
+            stacklevel=4,
+        )
 
 
 def _as_yolo(reading: Reading, format: str) -> Reading:

@@ -56,7 +56,7 @@ def readings(tree: Tree) -> Iterator[Reading]:
 
 
 def _hold_annotations(tree: Tree, folder: Path, files: list[str]) -> bool:
-    if folder.name.lower() == "annotations" and len(files) > 1 and folder != tree.root:
+    if folder.name.lower() == "annotations" and folder != tree.root:
         return True  # even if they are all damaged
     for file in files[:: max(1, len(files) // _FILES_SAMPLED)]:
         with contextlib.suppress(OSError), Path(file).open("rb") as content:

@@ -16,7 +16,9 @@ photos = torch.tensor(photo).permute(2, 0, 1).repeat(3, 1, 1, 1)  # (N, C, H, W)
 
 # The example needs two images or more, or torch fixes the batch size. torch.onnx.export takes the same arguments.
 whole, free = nn.Sequential(pipeline.to_module(), model), torch.export.Dim.DYNAMIC
-program = torch.export.export(whole, (photos[:2],), dynamic_shapes=[{0: free, 2: free, 3: free}])
+program = torch.export.export(
+    whole, (photos[:2],), dynamic_shapes=[{0: free, 2: free, 3: free}], strict=False
+)
 
 with tempfile.TemporaryDirectory() as folder:
     torch.export.save(program, Path(folder) / "classifier.pt2")

@@ -75,13 +75,19 @@ def assert_takes_any_size(run, pipeline):
 
 @pytest.mark.parametrize("name", ONE_SIZE)
 def test_an_export_takes_any_height_and_width(name):
-    exported = torch.export.export(ONE_SIZE[name].to_module(), (images(1, 3, 21, 30),), dynamic_shapes=FREE)
+    exported = torch.export.export(
+        ONE_SIZE[name].to_module(), (images(1, 3, 21, 30),), dynamic_shapes=FREE, strict=False
+    )
     assert_takes_any_size(exported.module(), ONE_SIZE[name])
 
 
 @pytest.mark.filterwarnings("ignore")  # the exporters warn of their own deprecations
 @pytest.mark.parametrize("dynamo", [False, True])
 def test_so_does_onnx(dynamo, tmp_path):
+    if dynamo:
+        pytest.importorskip(
+            "torch", minversion="2.8"
+        )  # 2.7's exporter fails with recent versions of onnxscript
     free = {"dynamic_shapes": FREE} if dynamo else {"dynamic_axes": {"x": [2, 3]}}
     path = tmp_path / "preprocess.onnx"
     torch.onnx.export(
@@ -94,7 +100,10 @@ def test_so_does_onnx(dynamo, tmp_path):
 def test_a_free_size_is_refused_where_it_cannot_be_had():
     with pytest.raises(ValueError, match="export for a fixed size"):
         torch.export.export(
-            ar.Pipeline([ar.Resize(8)]).to_module(), (images(1, 3, 21, 30),), dynamic_shapes=FREE
+            ar.Pipeline([ar.Resize(8)]).to_module(),
+            (images(1, 3, 21, 30),),
+            dynamic_shapes=FREE,
+            strict=False,
         )
 
 

@@ -158,6 +158,9 @@ def _fields(transform, count=60):
     ]
 )
 def test_elastic_fields_have_the_originals_strength_and_smoothness(transform):
+    if isinstance(transform, v2.Transform):
+        pytest.importorskip("torchvision", minversion="0.23")  # 0.22 swaps the height and the width
+
     def measures(fields):
         inner, along_the_top = fields[:, 10:-10, 10:-10], fields[:, 1, 10:-10, 0]
         parts = inner, inner[:, 3:] - inner[:, :-3], inner[:, :, 3:] - inner[:, :, :-3], along_the_top

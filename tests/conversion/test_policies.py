@@ -27,10 +27,9 @@ IMAGE = scene((30, 40))["image"]
 def test_each_operation_gives_torchvisions_pixels_for_one_of_its_signs(name):
     policy, (strengths, signed) = v2.AutoAugment(), v2.AutoAugment._AUGMENTATION_SPACE[name]
     strength = 0 if (all_ten := strengths(10, 30, 40)) is None else float(all_ten[7])
+    apply, image = policy._apply_image_or_video_transform, Image.fromarray(IMAGE)
     expected = [
-        as_floats(
-            policy._apply_image_or_video_transform(Image.fromarray(IMAGE), name, one, "nearest", policy._fill)
-        )
+        as_floats(apply(image, name, one, policy.interpolation, policy._fill))
         for one in (strength, -strength)[: 1 + signed]
     ]
     step = torchvision_policy.operation(NAMES.get(name, name.lower()), [7 / 9], torchvision_policy.Ranges())

@@ -159,6 +159,8 @@ def test_the_distribution_is_the_originals(transform):
 @pytest.mark.slow
 @pytest.mark.parametrize("transform", RANDOM_ON_TENSORS, ids=name)
 def test_the_distribution_on_tensors_is_the_originals(transform):
+    if name(transform) == "GaussianNoise":
+        pytest.importorskip("torchvision", minversion="0.23")  # 0.22 takes no 8-bit images
     assert_same_distribution(transform, size=(32, 40), count=120, form="tensor")
 
 

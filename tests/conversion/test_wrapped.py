@@ -142,6 +142,8 @@ GIVEN = {
 )
 def test_it_moves_the_targets_as_its_native_twin_does(wrapped, native):
     compose = A.Compose if isinstance(native[0], A.BasicTransform) else v2.Compose
+    if compose is v2.Compose:
+        pytest.importorskip("torchvision", minversion="0.23")  # for keypoints
     targets = TARGETS | {
         "objects": ar.Objects(**vars(TARGETS["objects"]) | {"keypoints": ar.Keypoints(swap=[])})
     }

@@ -4,6 +4,7 @@ import random
 
 import albumentations as A
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from torchvision import tv_tensors
@@ -76,6 +77,8 @@ def _torchvision(transform, sample, form):
     if len(sample) == 1:
         return lambda: {"image": transform(image if form == "pil" else image.clone())}
     assert is_v2(transform)
+    if "keypoints" in sample:
+        pytest.importorskip("torchvision", minversion="0.23")
     makers = {
         "mask": tv_tensors.Mask,
         "boxes": lambda boxes: tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=size),

@@ -55,7 +55,7 @@ def test_faster_rcnn_takes_a_list_of_many_sizes(run):
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
 def test_detr_takes_a_padded_batch(run, monkeypatch):
-    import transformers as hf
+    hf = pytest.importorskip("transformers", minversion="5")  # the tiny config is written for it
 
     def tiny(name, num_labels, **_):
         backbone = hf.ResNetConfig(

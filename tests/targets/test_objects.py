@@ -97,6 +97,7 @@ ROTATED = torch.tensor([[50.0, 40, 30, 10, 20], [20, 60, 8, 24, -70], [95, 50, 3
 
 @pytest.mark.parametrize("name", ["cxcywhr", "xyxyxyxy"])
 def test_oriented_boxes_move_as_torchvisions_do(name):
+    pytest.importorskip("torchvision", minversion="0.23")
     boxes = tv_tensors.BoundingBoxes(
         box_convert(ROTATED, "cxcywhr", name), format=name.upper(), canvas_size=(80, 100), clamping_mode=None
     )
@@ -114,6 +115,7 @@ def test_oriented_boxes_move_as_torchvisions_do(name):
 
 
 def test_a_sheared_oriented_box_is_the_smallest_rectangle_around_it():
+    pytest.importorskip("torchvision", minversion="0.23")
     pipeline = ar.Pipeline(
         [ar.Flip(), ar.Shear(50), ar.Tilt(30)], targets=ar.Objects("cxcywhr", "xyxyxyxy"), seed=0
     )

@@ -131,7 +131,7 @@ def perspective(t: Any, at: Context) -> Step:
 
 @rule("tv.ElasticTransform", becomes="NoiseDistortion")
 def elastic(t: Any, at: Context) -> Step:
-    """Half of its `alpha`."""
+    """Half of its `alpha`, on both axes. torchvision 0.22 scales that by the aspect ratio."""
     if len(set(t.alpha)) > 1 or len(set(t.sigma)) > 1:
         raise NoNativeForm("its axes have different strengths")
     return warped(NoiseDistortion(abs(t.alpha[0]) / 2, max(t.sigma[0], 0.1)), t, at, "constant")

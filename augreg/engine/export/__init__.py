@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.fx.experimental.symbolic_shapes import has_static_value
+from torch.fx.experimental import symbolic_shapes
 
 from augreg.backends import plain, sampling
 from augreg.backends.torch.warp import WHITE
@@ -31,6 +31,8 @@ from augreg.ops.plan import Samples
 from augreg.ops.stages import Effect, chained
 
 _ANY_SIZE = (97, 131)
+# torch 2.7 has no `has_static_value`.
+_is_static = getattr(symbolic_shapes, "has_static_value", lambda side: not isinstance(side, torch.SymInt))
 _NOT_FREE = (
     "an export can leave the height and width free only if the evaluation steps start with a Resize, a Letterbox or "
     "a CenterCrop that brings every image to one size. Add one, or export for a fixed size"
@@ -110,7 +112,7 @@ class Preprocess(nn.Module):
             if torch.onnx.is_in_onnx_export() and not can_be_free:
                 warnings.warn(f"this model takes only the example's size: {_NOT_FREE}", stacklevel=1)
             return torch.onnx.is_in_onnx_export() and can_be_free
-        is_symbolic = torch.compiler.is_exporting() and not all(map(has_static_value, images.shape[-2:]))
+        is_symbolic = torch.compiler.is_exporting() and not all(map(_is_static, images.shape[-2:]))
         if is_symbolic and not can_be_free:
             raise ValueError(_NOT_FREE)
         return is_symbolic

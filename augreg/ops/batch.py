@@ -119,7 +119,7 @@ def _checked_alike(stacks: list[Stack]) -> list[Stack]:
             f"the images have different numbers of channels, {sorted(channels)}. "
             "Read them in one mode, as ar.read_image(path, mode='RGB') does"
         )
-    if len(devices := set(map(str, {stack.device for stack in stacks}))) > 1:
+    if len(devices := {str(stack.device) for stack in stacks}) > 1:
         raise ValueError(f"the images are on different devices: {', '.join(sorted(devices))}")
     return stacks
 
@@ -241,7 +241,7 @@ def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
             else ""
         )
         raise TypeError(f"an image is a NumPy array, a tensor or a PIL image, not {show(image)}.{hint}")
-    if not (image.dtype in _INTEGERS or (image.dtype.kind == "f" if is_array else image.is_floating_point())):
+    if not (_holds_integers(image) or (image.dtype.kind == "f" if is_array else image.is_floating_point())):
         raise TypeError(
             f"images must be uint8, uint16 or floating point, not {image.dtype}, whose range is unknown. "
             "Convert 0..255 to uint8, or 0..1 to float32"

@@ -1,5 +1,6 @@
 """Accelerate: `prepare` takes an ar.DataLoader. It also runs under `torchrun --nproc-per-node 2`."""
 
+import time
 from pathlib import Path
 
 import torch
@@ -23,4 +24,6 @@ for _ in range(3):
         optimizer.step()
         seen += accelerator.gather(images.double().sum((1, 2, 3))).tolist()
 accelerator.print(f"{len(set(seen))} different images, checksum {sum(sorted(seen)):.4f}")
+# torch's Gloo threads free the last tensors a moment later, and abort the process if Python is already exiting.
+time.sleep(0.5)
 accelerator.end_training()

@@ -1,5 +1,6 @@
 """DistributedDataParallel. Run it with `torchrun --nproc-per-node 2 distributed.py`."""
 
+import time
 from pathlib import Path
 
 import torch
@@ -33,4 +34,6 @@ dist.all_gather_object(by_rank, own)
 if dist.get_rank() == 0:
     seen = [value for values in by_rank for value in values]
     print(f"{len(set(seen))} different images, checksum {sum(sorted(seen)):.4f}")
+# torch's Gloo threads free the last tensors a moment later, and abort the process if Python is already exiting.
+time.sleep(0.5)
 dist.destroy_process_group()

@@ -77,8 +77,9 @@ def process_group(name: Device, separate_runs: bool = False) -> Iterator[torch.d
     try:
         yield device
     finally:
-        # torch 2.7 holds the GIL while it joins Gloo's threads, and hangs if one needs it to free its last tensor.
-        time.sleep(0.1)
+        # Gloo's threads need the GIL to free their last tensors. If one is late, torch 2.7 hangs as it joins them, and
+        # a thread that outlives the group aborts the process when Python exits.
+        time.sleep(0.5)
         dist.destroy_process_group()
 
 

@@ -43,6 +43,16 @@ def test_canaries_are_caught():
             call()
 
 
+def test_runs_of_two_lengths_are_compiled_apart():
+    @kernel
+    def last_of_each(values, indexes):
+        long = memory.gather_run(span_of(values), span_of(indexes), 0, 0, 4, False)
+        short = memory.gather_run(span_of(values), span_of(indexes), 0, 0, 2, False)
+        return total(long[3]), total(short[1])
+
+    assert last_of_each(np.arange(4, dtype=np.float32), np.zeros(LANES, np.int32)) == (3 * LANES, LANES)
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.skipif(CHECKED, reason="this is for the code that users run, which has no checks")

@@ -52,8 +52,7 @@ def _by_sorting(typing: Any, levels: Any, at: Any, stride: Any, out: Any, size: 
             values[high] = builder.select(builder.icmp_unsigned(">", a, b), a, b)
         out.write(I64(0), 0, values[len(values) // 2])
 
-    signature, lower = define(types.none, (levels, at, stride, out, size), emit)
-    return types.none(*signature.args[:-1], size), lower
+    return define(types.none, (levels, at, stride, out, size), emit)
 
 
 @intrinsic

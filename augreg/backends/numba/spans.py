@@ -78,7 +78,8 @@ def define(result: Any, kinds: tuple[Any, ...], emit: Any) -> Any:
         )
         return context.get_dummy_value() if done is None else done
 
-    return result(*(types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds)), lower
+    # Literals stay as they are. Numba keeps one definition for each signature, and another literal needs its own.
+    return result(*(types.int64 if type(kind) is types.Integer else kind for kind in kinds)), lower
 
 
 @type_callable(len)

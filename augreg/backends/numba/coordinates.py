@@ -15,7 +15,7 @@ from augreg.backends import sampling
 from augreg.backends.numba import opcodes
 from augreg.backends.numba.memory import load, store, white_of
 from augreg.backends.numba.records import Layout, Parameters, Tile, array, whole
-from augreg.backends.numba.spans import view
+from augreg.backends.numba.spans import group_of, view
 from augreg.backends.numba.vector import (
     LANES,
     absolute,
@@ -134,6 +134,13 @@ def with_fill(image: Any, value: Any, gain: Any, coverage: Any, fill: Any) -> An
 def past_places(tile: Tile, parameters: Parameters) -> int:
     """`work` starts with planes of x, y, coverage and indexes, and then the waves. A reader may use the rest."""
     return 4 * tile.capacity + whole(len(array(parameters, opcodes.WAVES)))
+
+
+@inlined
+def two_tiles_ahead(image: Any, source: Layout, tile: Tile, row: Any) -> Any:
+    """A rotated tile crosses many rows of the source, in an order that the processor does not foresee."""
+    down, across = int(row[4] * 2 * tile.rows), int(row[1] * 2 * tile.rows)
+    return image + (down * source.row_stride + across * group_of(image))
 
 
 @routine

@@ -8,8 +8,17 @@ import numpy as np
 
 from augreg.backends import sampling
 from augreg.backends.numba import opcodes
-from augreg.backends.numba.coordinates import bring_inside
-from augreg.backends.numba.memory import gather, load, load_planes, per_channel, store, store_planes, white_of
+from augreg.backends.numba.coordinates import bring_inside, two_tiles_ahead
+from augreg.backends.numba.memory import (
+    gather,
+    load,
+    load_planes,
+    per_channel,
+    prefetch,
+    store,
+    store_planes,
+    white_of,
+)
 from augreg.backends.numba.records import Layout, Parameters, Tile, array, numbers, prefetch_output, whole
 from augreg.backends.numba.spans import address_of, group_of, span_at, view
 from augreg.backends.numba.vector import (
@@ -96,10 +105,15 @@ def copy(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: A
 def pick(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
     """Copy pixel by pixel, from the places that `locate_nearest` or `trace_nearest` has found."""
     indexes = view(work, np.int32)
+    ahead = two_tiles_ahead(image, source, tile, array(parameters, opcodes.GEOMETRY))
     for channel in range(0, tile.channels, group_of(image)):
         fill = per_channel(array(parameters, opcodes.FILL), channel, image)
         for at in range(0, tile.rows * tile.width, LANES):
             prefetch_output(tile, channel, at, image)
+            prefetch(address_of(ahead + (channel * source.channel_stride + indexes[at])), 0, work)
+            prefetch(
+                address_of(ahead + (channel * source.channel_stride + indexes[at + LANES // 2])), 0, work
+            )
             value = to_unit(gather(image, indexes, at, channel * source.channel_stride), white_of(image))
             value = where(load(work, tile.capacity + at) > 0, value, fill)
             store_planes(tile.values, channel * tile.stride + at, tile.stride, value)

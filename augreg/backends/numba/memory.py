@@ -283,10 +283,27 @@ def _gather(builder: Any, span: Access, places: list[Any]) -> Any:
 def gather(typing: Any, span: Any, indexes: Any, at: Any, offset: Any) -> Any:
     """The pixels at indexes[at : at + LANES] + offset."""
 
-    def emit(builder: Any, span: Access, *place: Any) -> Any:
-        return _gather(builder, span, _places(builder, *place))
+    def emit(builder: Any, span: Access, indexes: Access, at: Any, offset: Any) -> Any:
+        places = _places(builder, indexes, at, offset)
+        if (span.itemsize, span.kind.group) != (1, 3):
+            return _gather(builder, span, places)
+        # One word holds an RGB pixel, but for the last pixel it would reach past the image.
+        last = builder.trunc(builder.sub(builder.sub(span.length, offset), I64(4)), I32)
+        past = builder.icmp_signed(">", indexes.read(at, 0, LANES), splat(builder, last))
+        slot, bits = cgutils.alloca_once(builder, span.context.get_value_type(result)), ir.IntType(LANES)
+        with builder.if_else(builder.icmp_unsigned("==", builder.bitcast(past, bits), bits(0))) as (
+            fits,
+            ends,
+        ):
+            with fits:
+                words = _gather_words(builder, span, places, 0, 1)
+                builder.store(from_parts(builder, [_unpack(builder, span, words, n) for n in range(3)]), slot)
+            with ends:
+                builder.store(_gather(builder, span, places), slot)
+        return builder.load(slot)
 
-    return define(_loaded(span, span.group), (span, indexes, at, offset), emit)
+    result = _loaded(span, span.group)
+    return define(result, (span, indexes, at, offset), emit)
 
 
 @intrinsic

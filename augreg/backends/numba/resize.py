@@ -49,8 +49,8 @@ from augreg.core.jit import inlined, routine
 # `work` starts with these numbers for each axis, across and then down. An axis's table has a block for each vector
 # of outputs: where their windows start, their coverage, and their weights by tap, with zeros up to a multiple of 4.
 _TAPS, _TABLE, _BLOCK, _LOW, _HIGH, _FADES, _AXIS = range(7)
-_GROUPS, _LINES, _LINE_STRIDE, _WHITE = range(2 * _AXIS, 2 * _AXIS + 4)
-_HEADER = 32  # floats, for those 64-bit numbers
+_GROUPS, _LINES, _LINE_STRIDE, _WHITE, _ENLARGES = range(2 * _AXIS, 2 * _AXIS + 5)
+_HEADER = 48  # floats, for those 64-bit numbers
 # A group is a vector of each window's start relative to the group's, or -1 for other lanes, and then these.
 _COLUMN, _START, _IS_FIRST, _GROUP = LANES, LANES + 1, LANES + 2, 2 * LANES
 _FAR = 2**30
@@ -94,7 +94,12 @@ def find_windows(image: Any, source: Layout, tile: Tile, parameters: Parameters,
             end += block
         own[_LOW], own[_HIGH], own[_FADES] = least(low), most(high) + taps, least(covered) < 1
 
-    header[_GROUPS] = end
+    header[_GROUPS], header[_ENLARGES] = end, CAN_PERMUTE and not _PERMUTES and header[_TAPS] == 2
+    for column in range(0, tile.width if header[_ENLARGES] else 0, LANES):
+        starts = load(numbers, header[_TABLE] + column // LANES * header[_BLOCK])
+        numbers[end], end = least(starts), end + 1
+        header[_ENLARGES] &= most(starts) - least(starts) < LANES
+    end = whole(end)
     # Right to left, because the last vector of a row spills into the start of the next row.
     column = whole(tile.width) - LANES if _PERMUTES else -1
     while column >= 0:
@@ -151,15 +156,31 @@ def filter_down(image: Any, source: Layout, tile: Tile, parameters: Parameters, 
 
 
 @inlined
+def _enlarge_across(tile: Tile, work: Any) -> None:
+    """One vector holds a tap of every window of a block. Where it starts is listed in place of the groups."""
+    numbers, across = view(work, np.int32), view(work, np.int64)
+    lines, firsts, scale = work + across[_LINES], numbers + across[_GROUPS], 1 / across[_WHITE]
+    table, length, at = across[_TABLE], across[_BLOCK], -across[_LOW]
+    for channel in range(tile.channels):
+        for row in range(tile.rows):
+            to = channel * tile.stride + row * tile.width
+            for n in range(whole(tile.width) // LANES):
+                block, first = table + n * length, firsts[n]
+                picks = load(numbers, block) - first
+                a, b = permute(load(lines, at + first), picks), permute(load(lines, at + first + 1), picks)
+                w0, w1 = load(work, block + 2 * LANES) * scale, load(work, block + 3 * LANES) * scale
+                store(tile.values, to + n * LANES, multiply_add(b, w1, a * w0))
+            at += across[_LINE_STRIDE]
+
+
+@inlined
 def _across_by_loads(tile: Tile, work: Any) -> None:
     numbers, across = view(work, np.int32), view(work, np.int64)
     lines, line_stride, scale = work + across[_LINES], across[_LINE_STRIDE], 1 / across[_WHITE]
     column = whole(tile.width) - LANES
     while column >= 0:  # right to left, as above
         block = across[_TABLE] + column // LANES * across[_BLOCK]
-        weights, starts = work + (block + 2 * LANES), load(numbers, block)
-        first = least(starts)
-        enlarges = CAN_PERMUTE and most(starts) - first < LANES  # one vector then holds a tap of every window
+        weights = work + (block + 2 * LANES)
         for tap in range(0, across[_TAPS], 4):
             w0, w1 = load(weights, tap * LANES) * scale, load(weights, (tap + 1) * LANES) * scale
             w2, w3 = load(weights, (tap + 2) * LANES) * scale, load(weights, (tap + 3) * LANES) * scale
@@ -168,19 +189,15 @@ def _across_by_loads(tile: Tile, work: Any) -> None:
                 to = channel * tile.stride + column
                 for _ in range(tile.rows):
                     # A pixel past the last tap is never used, since it could hold a NaN.
-                    if left == 2 and enlarges:
-                        a, b = load(lines, first + at), load(lines, first + at + 1)
-                        value = multiply_add(permute(b, starts - first), w1, permute(a, starts - first) * w0)
-                    elif left <= 2:
+                    if left <= 2:
                         a, b = gather_run(lines, numbers, block, at, 2, False)
                         value = multiply_add(b, w1, a * w0) if left == 2 else a * w0
                     else:
                         a, b, c, d = gather_run(lines, numbers, block, at, 4, False)
                         value = multiply_add(c, w2, multiply_add(b, w1, a * w0))
                         value = value if left == 3 else multiply_add(d, w3, value)
-                    if tap:
-                        old = load(tile.values, to)
-                        value = where(count_up(LANES) < tile.width - column, old + value, old)
+                    if tap:  # `where` around the sum would become a masked store, which is slow on AMD's processors
+                        value = load(tile.values, to) + where(count_up(LANES) < tile.width - column, value, 0)
                     store(tile.values, to, value)
                     at, to = at + line_stride, to + tile.width
         column -= LANES
@@ -223,7 +240,10 @@ _across = _across_by_permutations if _PERMUTES else _across_by_loads
 def filter_across(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: Any) -> None:
     across, row = view(work, np.int64), array(parameters, opcodes.GEOMETRY)
     down = across + _AXIS
-    _across(tile, work)
+    if across[_ENLARGES]:
+        _enlarge_across(tile, work)
+    else:
+        _across(tile, work)
     if source.from_integers != 0 and row[sampling.CLAMP] != 0:
         for channel in range(tile.channels):
             for at in range(channel * tile.stride, channel * tile.stride + tile.rows * tile.width, LANES):

@@ -9,7 +9,14 @@ import numpy as np
 
 from augreg.backends import sampling
 from augreg.backends.numba import opcodes
-from augreg.backends.numba.coordinates import first_tap, past_places, reach_of, weigh, with_fill
+from augreg.backends.numba.coordinates import (
+    first_tap,
+    past_places,
+    reach_of,
+    two_tiles_ahead,
+    weigh,
+    with_fill,
+)
 from augreg.backends.numba.memory import (
     black_like,
     gather_run,
@@ -55,13 +62,6 @@ def _split(source: Layout, tile: Tile, work: Any, column_stride: int, row_stride
 
 
 @inlined
-def _two_tiles_ahead(image: Any, source: Layout, tile: Tile, row: Any) -> Any:
-    """A rotated tile crosses many rows of the source, in an order that the processor does not foresee."""
-    down, across = int(row[4] * 2 * tile.rows), int(row[1] * 2 * tile.rows)
-    return image + (down * source.row_stride + across * group_of(image))
-
-
-@inlined
 def _blend(image: Any, a: Any, b: Any, c: Any, d: Any, work: Any, at: int, stride: int, fill: Any) -> Any:
     across, down, coverage = load(work, at), load(work, stride + at), load(work, 2 * stride + at)
     upper, lower = multiply_add(b - a, across, a), multiply_add(d - c, across, c)
@@ -76,7 +76,7 @@ def bilinear(image: Any, source: Layout, tile: Tile, parameters: Parameters, wor
         _split(source, tile, work, group_of(image), source.row_stride),
         array(parameters, opcodes.GEOMETRY),
     )
-    ahead = _two_tiles_ahead(image, source, tile, row)
+    ahead = two_tiles_ahead(image, source, tile, row)
     for channel in range(0, tile.channels, group_of(image)):
         fill, first = (
             per_channel(array(parameters, opcodes.FILL), channel, image),
@@ -162,7 +162,7 @@ def bicubic(image: Any, source: Layout, tile: Tile, parameters: Parameters, work
         store(indexes, at, to_int(left) * group_of(image) + to_int(top) * source.row_stride)
         store(work, at, u - left)
         store(work, stride + at, v - top)
-    ahead, down_one = _two_tiles_ahead(image, source, tile, row) + 2 * source.row_stride, source.row_stride
+    ahead, down_one = two_tiles_ahead(image, source, tile, row) + 2 * source.row_stride, source.row_stride
     clamps, kind = source.from_integers != 0 and row[sampling.CLAMP] != 0, row[sampling.FILTER]
     for at in range(0, end, LANES):
         u, v, coverage = load(work, at), load(work, stride + at), load(work, 2 * stride + at)

@@ -218,6 +218,9 @@ def store(typing: Any, span: Any, at: Any, vector: Any) -> Any:
             order = [n % group * LANES + n // group for n in range(group * LANES)]
             parts = [shuffle(builder, planes, planes, order[n * LANES :][:LANES]) for n in range(group)]
         for n, part in enumerate(parts):
+            if part.type == _FLOATS and CAN_PERMUTE and LANES == 8:
+                # Or LLVM makes `where(mask, new, old)` a masked store, which takes 18 cycles on AMD's AVX2 processors.
+                part = call_llvm(builder, "arithmetic.fence.v8f32", _FLOATS, part)
             span.write(at, n * LANES, _narrow(builder, span, part))
 
     return define(types.none, (span, at, vector), emit)

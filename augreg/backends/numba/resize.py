@@ -196,7 +196,7 @@ def _across_by_loads(tile: Tile, work: Any) -> None:
                         a, b, c, d = gather_run(lines, numbers, block, at, 4, False)
                         value = multiply_add(c, w2, multiply_add(b, w1, a * w0))
                         value = value if left == 3 else multiply_add(d, w3, value)
-                    if tap:  # `where` around the sum would become a masked store, which is slow on AMD's processors
+                    if tap:
                         value = load(tile.values, to) + where(count_up(LANES) < tile.width - column, value, 0)
                     store(tile.values, to, value)
                     at, to = at + line_stride, to + tile.width

@@ -7,8 +7,10 @@ gets what it would have got anyway. The cache never holds pixels or targets, and
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +24,7 @@ from augreg.planning.program import Program
 _MOST_SAMPLES = 4096  # past this, planning is no cheaper for each sample
 _MOST_WITH_FIELDS = 64  # a displacement field takes about 100 KB, and gains nothing from company
 _MOST_CALLS = 256
+_MOST_SIZES = 32
 _GROWTH = 16  # a size that comes only twice in a row then wastes little
 
 
@@ -91,21 +94,31 @@ class Expected(NamedTuple):
     batches: slice
 
 
+@dataclass
+class _Latest:
+    known: tuple[tuple[object, ...], int, PlanCache] | None = None  # context, first number, cache
+
+
 class NextCalls:
-    """What to expect of calls without ids: more calls with as many images of the same size, numbered on."""
+    """What to expect of calls without ids: more calls with as many images of the same size, numbered on.
+
+    Most photos have one of a few sizes, so single images have a cache for each recent size. Every cache is drawn
+    for all of the next numbers, whichever sizes they turn out to have.
+    """
 
     def __init__(self, program: Program) -> None:
         self._possible = not (program.reads_classes or program.epoch_step)
         self._most = most_ahead(program)
-        self._known: tuple[tuple[object, ...], int, PlanCache] | None = None  # context, first number, cache
+        self._latest = functools.lru_cache(1 if program.has_lattices else _MOST_SIZES)(lambda _: _Latest())
 
     def serves(self, sizes: Sizes) -> bool:
         return self._possible and len(sizes) <= self._most // 2 and all_equal(sizes)
 
     def expected(self, sizes: Sizes, origin: tuple[int, ...], number: int) -> Expected:
         """For the call whose first sample has this number."""
-        count, calls, known = len(sizes), 1, self._known
-        context = (origin, sizes.tobytes())
+        count, calls, context = len(sizes), 1, (origin, sizes.tobytes())
+        latest = self._latest(context if count == 1 else None)
+        known = latest.known
         if known is not None and known[0] == context:
             _, first, cache = known
             call, off = divmod(number - first, count)
@@ -113,5 +126,5 @@ class NextCalls:
                 return Expected(cache, slice(call, call + 1))
             calls = min(_GROWTH * len(cache.batch_sizes), _MOST_CALLS, self._most // count)
         cache = PlanCache(numbered(origin, number, calls * count), [count] * calls)
-        self._known = context, number, cache
+        latest.known = context, number, cache
         return Expected(cache, slice(0, 1))

@@ -49,6 +49,16 @@ def test_calls_that_are_planned_ahead_draw_what_one_batch_would():
     assert torch.equal(torch.cat(pieces), ar.Pipeline(steps, seed=0)(images))
 
 
+def test_single_images_of_a_few_sizes_are_planned_ahead_and_draw_what_one_batch_would(monkeypatch):
+    steps = [ar.RandomResizedCrop(10), ar.RandAugment()]
+    images = [pixels((14 + n, 20 - n, 3)) for n in np.random.default_rng(0).integers(0, 4, 120)]
+    expected, pipeline, planned = ar.Pipeline(steps, seed=0)(images), ar.Pipeline(steps, seed=0), []
+    plan = pipeline.route.program.plan
+    monkeypatch.setattr(pipeline.route.program, "plan", lambda samples: planned.append(1) or plan(samples))
+    assert torch.equal(torch.stack([pipeline(image) for image in images]), expected)
+    assert len(planned) <= 4 * 3
+
+
 def test_matrices_take_source_coordinates_to_output_coordinates():
     plan = ar.Pipeline([ar.Flip(p=1), ar.Blur(), ar.Letterbox(320)]).plan(
         np.zeros((1, 480, 640, 1), np.uint8)

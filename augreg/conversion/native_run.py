@@ -10,13 +10,14 @@ import numpy as np
 import torch
 
 from augreg import backends
+from augreg.backends.numba.masks import MaskWarp
 from augreg.conversion.context import Context
 from augreg.core.keys import Counter
 from augreg.core.rng import Floats, Ints
 from augreg.engine.route import Route
 from augreg.engine.spec import PipelineSpec
 from augreg.ops.batch import Batch, Stack, check_size
-from augreg.ops.plan import Plan
+from augreg.ops.plan import Plan, PlanData
 from augreg.ops.stages import Bools, Warp
 from augreg.planning.slots import flatten
 from augreg.steps.base import Step
@@ -100,18 +101,17 @@ class Sample:
     def masks(self, planes: np.ndarray) -> np.ndarray:
         """(K, H, W) of any type. Their values are only moved, so they travel as the integers that have their bits."""
         self._check(planes.shape[1:])
-        geometry, dtype, fill = self._geometry, planes.dtype, self._run.mask_fill
+        dtype, fill = planes.dtype, self._run.mask_fill
         if not len(planes):
             return np.empty((0, *self.size), dtype)
-        if dtype.itemsize in _WORDS and all(
-            isinstance(one, Warp) and one.mask_fill is None for one in geometry.stages
-        ):
+        warp, has_holes = _for_masks(self._plan.drawn)
+        if warp and dtype.itemsize in _WORDS:
             word, result = _WORDS[dtype.itemsize]
             bits = int(np.array(fill).astype(dtype).view(word))
-            moved = geometry.warp_masks([planes.view(word)], bits, result).numpy().view(dtype)
-            return np.asarray(geometry.with_holes(moved[None])[0])
+            moved = warp.run([planes.view(word)], self._plan.rows, bits, result).numpy().view(dtype)
+            return np.asarray(self._geometry.with_holes(moved[None])[0]) if has_holes else moved
         # There are several fills, so find each output pixel's place in the source, or else its fill.
-        kind, sizes = Segmentation(fill=int(fill)), geometry.source_sizes
+        kind, geometry, sizes = Segmentation(fill=int(fill)), self._geometry, self._plan.source_sizes
         places = np.arange(_FIRST_INDEX, _FIRST_INDEX + planes[0].size, dtype=np.int32).reshape(
             planes.shape[1:]
         )
@@ -129,6 +129,19 @@ class Sample:
         """Where (K, 2) pixel indexes go, and whether they can be seen there."""
         moved = _POINTS.apply(np.column_stack([points, np.ones(len(points))])[None], self._geometry)[0]
         return moved[:, :2], moved[:, 2] > 0
+
+
+def _for_masks(drawn: PlanData) -> tuple[MaskWarp | None, bool]:
+    """For all calls planned together: the warp, unless a step has its own fill, and whether there are holes."""
+    if MaskWarp not in drawn.lowered:
+        whole = Geometry.of(Plan(drawn), backends.load("cpu"), _CPU)
+        has_one_fill = all(isinstance(one, Warp) and one.mask_fill is None for one in whole.stages)
+        drawn.lowered[MaskWarp] = (
+            MaskWarp(whole.for_masks().warps) if has_one_fill else None,
+            bool(whole.holes),
+        )
+    result: tuple[MaskWarp | None, bool] = drawn.lowered[MaskWarp]
+    return result
 
 
 def _as_objects(boxes: Any) -> dict[str, Any]:

@@ -167,6 +167,11 @@ def test_a_samples_bytes_depend_on_neither_its_batch_nor_the_threads(interpolati
     "steps",
     [
         [ar.Resize((20, 25)), ar.Flip()],  # every center is a tie
+        [ar.RandomCrop(21), ar.Flip(), ar.Flip("vertical")],
+        [
+            ar.RandomCrop((39, 49), padding=1),
+            ar.Flip(),
+        ],  # some rows are copied whole, and some meet the border
         [ar.RandomResizedCrop(45), ar.Rotate(40), ar.Shift(9)],
         [ar.Rotate(30), ar.CenterCrop(30), ar.Elastic(), ar.Blur(), ar.Tilt(40), ar.Scale((0.5, 0.7))],
     ],
@@ -182,6 +187,7 @@ def test_masks_match_the_tensor_code_exactly(steps, border):
     masks = [ids + 16_777_217, ids[:0], ids[:1, ::-1] % 5 - 1]
     out = CPU.warp_masks(warps, masks, -100, tables=tables)
     assert torch.equal(out, TORCH.warp_masks(warps, masks, -100, tables=tables))
+    assert torch.equal(*(backend.warp_masks(warps, masks, -100) for backend in (CPU, TORCH)))
     stacked = pixels((3, 2, 40, 50)) > 99
     assert torch.equal(*(backend.warp_masks(warps, stacked, 0, torch.uint8) for backend in (CPU, TORCH)))
     with pytest.raises(ValueError, match="sample 0 has a mask of 39×50"):

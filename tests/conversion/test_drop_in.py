@@ -185,6 +185,19 @@ class Noisy(torch.utils.data.Dataset):
         return self.transform(image=IMAGE)["image"]
 
 
+@pytest.mark.parametrize("fill_mask", [None, 0])
+def test_each_calls_mask_follows_its_image_when_sizes_alternate(fill_mask):
+    steps = [A.RandomCrop(16, 16), A.HorizontalFlip(), A.VerticalFlip(), A.RandomRotate90()]
+    holes = [] if fill_mask is None else [A.CoarseDropout(fill=0, fill_mask=fill_mask)]
+    transform, rng, seen = ar.drop_in(A.Compose(steps + holes), seed=0), np.random.default_rng(0), set()
+    for extra in rng.integers(0, 3, 60):
+        image = rng.integers(1, 256, (20 + extra, 24 - extra, 3), np.uint8)
+        result = transform(image=image, mask=image[..., 0].copy())
+        np.testing.assert_array_equal(result["mask"], result["image"][..., 0])
+        seen.add(result["mask"].all())
+    assert len(seen) == 1 + len(holes)
+
+
 def test_seeds_pickles_and_workers():
     transform = A.Compose([A.RandomBrightnessContrast(p=1), A.Rotate(p=1)], seed=5)
     state = transform.py_random.getstate()

@@ -1,6 +1,7 @@
 """`convert` and `drop_in` beside the pipelines that they are made from: their speed, and their outputs."""
 
 import functools
+import itertools
 import statistics
 import warnings
 
@@ -14,6 +15,7 @@ from bench.measure import figure, interleaved, print_table
 from bench.workloads import read_photos
 
 BATCH, DRAWS = 32, 200
+WAYS = {"convert": BATCH, "drop_in": BATCH, "drop_in, new sizes": 2 * BATCH}  # with the images in a job
 BOXES = np.array([[0.05, 0.1, 0.4, 0.5], [0.5, 0.3, 0.95, 0.7], [0.3, 0.75, 0.45, 0.9]])
 POINTS = np.array([[0.1, 0.2], [0.55, 0.45], [0.8, 0.9]])
 
@@ -22,6 +24,17 @@ def samples_for(entry, photos):
     images = [image.copy() for image in read_photos(photos, BATCH, (500, 375))]
     has_masks = entry["task"] == "segmentation"
     return [{"image": image} | ({"mask": pipelines.mask_for(image)} if has_masks else {}) for image in images]
+
+
+def with_new_sizes(samples):
+    """Twice as many, padded by up to 7 pixels so that all sizes differ. augreg can then plan no call ahead."""
+    return [
+        {
+            key: np.pad(value, [(0, n // 8), (0, n % 8), (0, 0)][: value.ndim], "edge")
+            for key, value in sample.items()
+        }
+        for n, sample in enumerate(samples * 2)
+    ]
 
 
 def as_tensor(image):
@@ -62,57 +75,55 @@ def convert(transform, sample, **options):
 
 
 def time_one(entry, samples, rounds):
-    """Seconds for a batch: the original at its best, and ours, to a float batch and one image a call."""
+    """Whether it is native, and for each of WAYS the seconds for an image: the original's at its best, and ours."""
     masks = [sample["mask"] for sample in samples if "mask" in sample] or None
     pipeline, native = convert(pipelines.build(entry), samples[0], targets=masks and ar.Segmentation())
     images = [sample["image"] for sample in samples]
-    jobs = {"convert": lambda: pipeline(images, masks)}
+    jobs, unlike = {("convert", "ours", None): lambda: pipeline(images, masks)}, with_new_sizes(samples)
     for name, (transform, form) in pipelines.forms(entry, samples[0]).items():
         prepare, theirs = pipelines.caller(entry, transform, form)
-        ours = pipelines.caller(entry, ar.drop_in(transform, seed=0), form)[1]
-        given, collate = list(map(prepare, samples)), Collate()
-        jobs[f"batch/{name}"] = lambda run=theirs, given=given, collate=collate: collate(run, given)
-        for side, run in (("call", theirs), ("drop_in", ours)):
-            jobs[f"{side}/{name}"] = lambda run=run, given=given: all(map(run, given))
-    for name, job in jobs.items():
-        for _ in range(4 if name.startswith(("convert", "drop_in")) else 1):  # so that every kernel is loaded
+        given = list(map(prepare, samples))
+        jobs["convert", "theirs", name] = functools.partial(Collate(), theirs, given)
+        for way, own in (("drop_in", given), ("drop_in, new sizes", list(map(prepare, unlike)))):
+            ours = pipelines.caller(entry, ar.drop_in(transform, seed=0), form)[1]
+            for side, run in (("theirs", theirs), ("ours", ours)):
+                jobs[way, side, name] = lambda run=run, own=own: all(map(run, own))
+    for (_, side, _), job in jobs.items():
+        for _ in range(4 if side == "ours" else 1):  # so that every kernel is loaded
             job()
-    seconds = interleaved(jobs, rounds, burst=0.03)
-    batch, call = (
-        min((name for name in seconds if name.startswith(side)), key=seconds.get)
-        for side in ("batch", "call")
-    )
-    return (
-        native,
-        seconds[batch],
-        seconds["convert"],
-        seconds[call],
-        seconds[call.replace("call", "drop_in", 1)],
-    )
+    seconds, result = interleaved(jobs, rounds, burst=0.03), {}
+    for way, count in WAYS.items():
+        best = min((key for key in seconds if key[:2] == (way, "theirs")), key=seconds.get)
+        result[way] = (
+            seconds[best] / count,
+            seconds[way, "ours", None if way == "convert" else best[2]] / count,
+        )
+    return native, result
 
 
 def run(photos, rounds, entries):
-    rows, ratios = [], {}
+    rows, by_library = [], {}
     for number, entry in entries.items():
         with warnings.catch_warnings(action="ignore"):
-            native, batch, converted, call, dropped = time_one(entry, samples_for(entry, photos), rounds)
-        ratios.setdefault(entry["library"], []).append((native, batch / converted, call / dropped))
-        times = {"original": batch, "convert": converted, "original, a call": call, "drop_in": dropped}
-        rows.append(
-            {"pipeline": f"{number}{'' if native else ' (wrapped)'}"}
-            | {name: figure(seconds / BATCH * 1e6) for name, seconds in times.items()}
-            | {"× convert": figure(batch / converted), "× drop_in": figure(call / dropped)}
-        )
+            native, seconds = time_one(entry, samples_for(entry, photos), rounds)
+        by_library.setdefault(entry["library"], []).append((native, seconds))
+        rows.append({"pipeline": f"{number}{'' if native else ' (wrapped)'}"})
+        for way, (theirs, ours) in seconds.items():
+            rows[-1] |= {way: figure(ours * 1e6), f"× {way}": figure(theirs / ours)}
     print_table("Converted pipelines: microseconds for an image of 500×375, on one thread", rows)
     summary = []
-    for library, own in ratios.items():
-        native, *columns = zip(*own, strict=True)
-        summary.append({"library": library, "native": f"{sum(native)} of {len(native)}"})
-        for name, values in zip(("convert", "drop_in"), columns, strict=True):
-            summary[-1] |= {
-                f"× {name}": figure(statistics.geometric_mean(values)),
-                f"{name}, least": figure(min(values)),
+    for (library, own), way in itertools.product(by_library.items(), WAYS):
+        ratios = [seconds[way][0] / seconds[way][1] for _, seconds in own]
+        summary.append(
+            {
+                "library": library,
+                "native": f"{sum(native for native, _ in own)} of {len(own)}",
+                "way": way,
+                "× the original": figure(statistics.geometric_mean(ratios)),
+                "least": figure(min(ratios)),
+                "slower": str(sum(ratio < 1 for ratio in ratios)),
             }
+        )
     print_table("Geometric means", summary)
 
 

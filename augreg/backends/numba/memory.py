@@ -331,6 +331,11 @@ def _gather_words(builder: Any, span: Access, places: list[Any], offset: int, wo
     if words == 2 and LANES == 16:
         low, high = (builder.bitcast(_pack(builder, half), _INTS) for half in (runs[:8], runs[8:]))
         return [_shuffle_words(builder, low, high, range(n, 2 * LANES, 2)) for n in (0, 1)]
+    if words == 2:  # in this order of the loads, no shuffle crosses the halves of a vector
+        low, high = (
+            builder.bitcast(_pack(builder, runs[n : n + 2] + runs[n + 4 : n + 6]), _INTS) for n in (0, 2)
+        )
+        return [shuffle(builder, low, high, [n + at for at in (0, 2, 8, 10, 4, 6, 12, 14)]) for n in (0, 1)]
     if words < 4:
         mixed = builder.bitcast(_pack(builder, runs), ir.VectorType(I32, words * LANES))
         return [shuffle(builder, mixed, mixed, range(n, words * LANES, words)) for n in range(words)]

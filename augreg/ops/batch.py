@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from typing import Any, NamedTuple
 
@@ -229,35 +230,19 @@ def _holds_integers(array: Any) -> bool:
     return array.dtype in _INTEGERS
 
 
-def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
-    """The image or batch as (N, C, H, W), and whether it was a single image."""
-    if isinstance(image, PIL.Image.Image):
-        image = from_pil(image)
-    is_array = isinstance(image, np.ndarray)
-    if not is_array and not isinstance(image, torch.Tensor):
-        hint = (
-            " Read a file with ar.read_image(path)."
-            if isinstance(image, str) or hasattr(image, "__fspath__")
-            else ""
-        )
-        raise TypeError(f"an image is a NumPy array, a tensor or a PIL image, not {show(image)}.{hint}")
-    if not (_holds_integers(image) or (image.dtype.kind == "f" if is_array else image.is_floating_point())):
-        raise TypeError(
-            f"images must be uint8, uint16 or floating point, not {image.dtype}, whose range is unknown. "
-            "Convert 0..255 to uint8, or 0..1 to float32"
-        )
-    shape, single = tuple(image.shape), image.ndim < 4
+@functools.lru_cache(1024)
+def _is_single(shape: tuple[int, ...], is_array: bool, any_channels: bool) -> bool:
+    """Whether this is the shape of one image or of a batch. Any other is refused."""
+    shape, single = tuple(shape), len(shape) < 4
     if not 2 <= len(shape) <= 4:
         raise ValueError(
             f"an image has 2 or 3 axes and a batch has 4, but this has the shape {shape}"
             + ". For video, pass clips=True" * (len(shape) == 5)
         )
     if len(shape) == 2:
-        stack = image[None, None]
+        channels, height, width = 1, *shape
     else:
-        stack = image[None] if single else image
-        stack = stack.transpose(0, 3, 1, 2) if is_array else stack
-    _, channels, height, width = stack.shape
+        channels, height, width = (shape[-1], *shape[-3:-1]) if is_array else shape[-3:]
     if channels > 4:
         # Nobody has images 1 or 3 pixels high and 8 wide with 8 channels: that is the other layout.
         other_end, middle = (height, width) if is_array else (width, height)
@@ -275,6 +260,32 @@ def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
     if not channels * height * width:
         raise ValueError(f"the image has no pixels: its shape is {shape}")
     check_size(1, channels, height, width)
+    return single
+
+
+def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
+    """The image or batch as (N, C, H, W), and whether it was a single image."""
+    if isinstance(image, PIL.Image.Image):
+        image = from_pil(image)
+    is_array = isinstance(image, np.ndarray)
+    if not is_array and not isinstance(image, torch.Tensor):
+        hint = (
+            " Read a file with ar.read_image(path)."
+            if isinstance(image, str) or hasattr(image, "__fspath__")
+            else ""
+        )
+        raise TypeError(f"an image is a NumPy array, a tensor or a PIL image, not {show(image)}.{hint}")
+    if not (_holds_integers(image) or (image.dtype.kind == "f" if is_array else image.is_floating_point())):
+        raise TypeError(
+            f"images must be uint8, uint16 or floating point, not {image.dtype}, whose range is unknown. "
+            "Convert 0..255 to uint8, or 0..1 to float32"
+        )
+    single = _is_single(image.shape, is_array, any_channels)
+    if image.ndim == 2:
+        stack = image[None, None]
+    else:
+        stack = image[None] if single else image
+        stack = stack.transpose(0, 3, 1, 2) if is_array else stack
     if not is_array and stack.requires_grad:
         if torch.is_grad_enabled():
             warnings.warn(

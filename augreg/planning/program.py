@@ -47,9 +47,7 @@ class Program:
         self._segments = lay_out(self.slots, sampling)
         self._channel_needs = _channel_needs(self.slots, len(sampling.fill))
         leaves = [slot.step for slot in self.slots]
-        self._image_checks = [
-            step.check_images for step in leaves if type(step).check_images is not Step.check_images
-        ]
+        self._unscaled_steps = [slot.step for slot in self.slots if slot.traits.looks_unscaled]
         self._label_noise = [
             (slot.step.corrupt, slot.stream) for slot in self.slots if isinstance(slot.step, LabelNoise)
         ]
@@ -131,8 +129,13 @@ class Program:
                 f"than white. Did you mean {fill:g} / {batch.white:g}?",
                 stacklevel=1,
             )
-        for check in self._image_checks:
-            check(batch)
+        for step in self._unscaled_steps:
+            if batch.holds_integers:
+                warnings.warn(
+                    f"{step!r} looks meant for values in 0..255, but integer images are scaled to 0..1 first. "
+                    "Divide mean and std by 255 (or by 65535 for uint16)",
+                    stacklevel=1,
+                )
 
     def check_channels(self, channels: int, segment: int) -> None:
         """For the steps up to the next external one, which may change the number of channels."""

@@ -14,7 +14,6 @@ from augreg import _old_pickles
 from augreg.core.checks import number
 from augreg.core.rng import Floats, Ints, Stream
 from augreg.io import config
-from augreg.ops.batch import Batch
 from augreg.ops.joins import Collage, Paste
 from augreg.ops.operation import Operation
 from augreg.ops.plan import Samples
@@ -94,6 +93,7 @@ class Traits(NamedTuple):
     unconditional: bool = False  # it holds for every sample, so no choice may contain it
     comes_first: bool = False
     normalizes: bool = False  # values are no longer in 0..1 after it
+    looks_unscaled: bool = False  # its arguments seem meant for values in 0..255
     unit_range: bool = False  # it needs values in 0..1, even if none of its operations does
     channels: int | None = None  # the one number of channels that it takes
     gives_channels: int | None = None  # the number of channels after it, if it sets that
@@ -175,9 +175,6 @@ class Step:
     def pick_branches(self, request: DrawRequest) -> Ints:
         """For a choice: each sample's branch, or -1 for the fallback."""
         return np.zeros(len(request.size), np.int64)
-
-    def check_images(self, batch: Batch) -> None:
-        """Warn of images that the arguments don't seem meant for."""
 
     def check_classes(self, names: tuple[str, ...] | None) -> None:
         """Refuse a pipeline whose classes the arguments don't fit."""

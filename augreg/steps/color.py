@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -12,7 +11,6 @@ from augreg import _old_pickles
 from augreg.core.checks import choice, flag, integer, is_number, number
 from augreg.core.rng import Stream
 from augreg.ops import color, filters, histograms
-from augreg.ops.batch import Batch
 from augreg.ops.operation import Operation
 from augreg.ops.stages import Effect, Parameter, Sizes
 from augreg.steps.arguments import Range, WholeRange, around, ends, several, span
@@ -314,24 +312,14 @@ class Normalize(OperationStep):
     def traits(self) -> Traits:
         pairs = self.per_channel()
         only_scales = self.max_value in (255, 65535) and set(pairs) == {(0, 1)}
+        looks_unscaled = self.max_value is None and any(mean > 2 or std >= 16 for mean, std in pairs)
         return Traits(
             actions=(self.operation,),
             unconditional=True,
             normalizes=not only_scales,
+            looks_unscaled=looks_unscaled,
             channels=len(pairs) if len(pairs) > 1 else None,
         )
-
-    def check_images(self, batch: Batch) -> None:
-        if (
-            self.max_value is None
-            and (_largest(self.mean) > 2 or _largest(self.std) >= 16)
-            and batch.holds_integers
-        ):
-            warnings.warn(
-                f"{self!r} looks meant for values in 0..255, but integer images are scaled to 0..1 first. "
-                "Divide mean and std by 255 (or by 65535 for uint16)",
-                stacklevel=1,
-            )
 
     def parameters(self, rng: Stream, size: Sizes) -> dict[str, Parameter]:
         terms = np.array(
@@ -341,10 +329,6 @@ class Normalize(OperationStep):
 
     def for_eval(self) -> Step:
         return self
-
-
-def _largest(values: Any) -> float:
-    return float(max(values) if isinstance(values, tuple) else values)
 
 
 __getattr__ = _old_pickles.module_getattr(__name__)

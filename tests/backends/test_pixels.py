@@ -70,6 +70,17 @@ def test_borders_are_numpys(apply, border):
     )
 
 
+@pytest.mark.parametrize("border", ["constant", "reflect", "edge"])
+@pytest.mark.parametrize("flips", [False, True])
+@pytest.mark.parametrize(("width", "padding"), [(96, 0), (117, 0), (117, 3), (101, 21)])
+def test_rows_of_many_vectors_are_copied_exactly(apply, border, flips, width, padding):
+    image = pixels((13, width, 3))
+    options = {"constant_values": 255} if border == "constant" else {}
+    expected = np.pad(image, ((2, 2), (padding, padding), (0, 0)), border, **options)
+    out = apply(image, ar.CenterCrop(expected.shape[:2]), ar.Flip(p=float(flips)), border=border, fill=1)
+    np.testing.assert_array_equal(out, unit(expected[:, ::-1] if flips else expected))
+
+
 @pytest.mark.parametrize("size", [(4, 5), (7, 8), (11, 12), (12, 3), (15, 16)])
 def test_center_crop_is_torchvisions(apply, size):
     image = pixels((10, 11, 3))

@@ -35,6 +35,7 @@ from augreg.backends.numba.vector import (
 from augreg.core.jit import inlined, routine
 
 _MOST_OF_A_LEVEL = 257 / 65536  # of 1 / 255, with so few bits that its product with a byte is exact
+_WORTH_A_ROW = 4  # vectors; with fewer, it is faster to go down the columns
 
 
 @inlined
@@ -64,30 +65,17 @@ def copy(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: A
         lines, coverage = _find(tile.top + line, row[4], row[5], source.height, row[sampling.BORDER])
         store(starts, line, lines * source.row_stride)
         store(work, line, coverage)
-    # The whole vectors from `begin` to `end` lie inside the source, and need no border. Most do.
+    # The whole vectors from `begin` to `end` lie inside the source, and need no border. They are left for last.
     step, offset = int(row[0]), int(row[2])
     begin = whole(max(-offset if step > 0 else offset - source.width + 1, 0))
     end = min(source.width - offset if step > 0 else offset + 1, tile.width) & -LANES
+    if end - begin < _WORTH_A_ROW * LANES:
+        end = begin
     for channel in range(0, tile.channels, group_of(image)):
         fill = per_channel(array(parameters, opcodes.FILL), channel, image)
         # Right to left, because the last vector of a row spills into the start of the next row.
-        column = whole(tile.width) - LANES
-        while column >= 0:
+        for column in range(whole(tile.width) - LANES, -1, -LANES):
             if begin <= column < end:
-                for line in range(tile.rows):
-                    pixels = image + (channel * source.channel_stride + starts[line])
-                    to, covered = channel * tile.stride + line * tile.width, work[line] > 0
-                    for x in range(begin, end, LANES):
-                        prefetch_output(tile, channel, line * tile.width + x, image)
-                        if not covered:
-                            value = fill
-                        elif step > 0:
-                            value = to_unit(load(pixels, (offset + x) * group_of(image)), white_of(image))
-                        else:
-                            value = load(pixels, (offset - x - (LANES - 1)) * group_of(image))
-                            value = to_unit(permute(value, LANES - 1 - count_up(LANES)), white_of(image))
-                        store_planes(tile.values, to + x, tile.stride, value)
-                column = begin - LANES
                 continue
             picks, coverage = _find(column, row[0], row[2], source.width, row[sampling.BORDER])
             left = min(least(picks), source.width - LANES)
@@ -98,7 +86,21 @@ def copy(image: Any, source: Layout, tile: Tile, parameters: Parameters, work: A
                 value = to_unit(permute(load(image, first + starts[line]), picks), white_of(image))
                 value = where(coverage * work[line] > 0, value, fill)
                 store_planes(tile.values, channel * tile.stride + at, tile.stride, value)
-            column -= LANES
+    for channel in range(0, tile.channels if begin < end else 0, group_of(image)):
+        fill = per_channel(array(parameters, opcodes.FILL), channel, image)
+        for line in range(tile.rows):
+            pixels = image + (channel * source.channel_stride + starts[line])
+            to, covered = channel * tile.stride + line * tile.width, work[line] > 0
+            for x in range(begin, end, LANES):
+                prefetch_output(tile, channel, line * tile.width + x, image)
+                if not covered:
+                    value = fill
+                elif step > 0:
+                    value = to_unit(load(pixels, (offset + x) * group_of(image)), white_of(image))
+                else:
+                    value = load(pixels, (offset - x - (LANES - 1)) * group_of(image))
+                    value = to_unit(permute(value, LANES - 1 - count_up(LANES)), white_of(image))
+                store_planes(tile.values, to + x, tile.stride, value)
 
 
 @routine

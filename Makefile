@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NO_ALBUMENTATIONS_UPDATE := 1
 
-.PHONY: demo quick test test-lowest lint docs bench pictures
+.PHONY: demo quick test pytest test-lowest lint docs bench pictures
 
 # Side by side, since each starts with imports and compiling that use only one core.
 demo: .venv/.installed-core
@@ -14,8 +14,11 @@ quick: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
+# The other checks take turns beside pytest, whose workers often wait for a compiler or a child process.
 test: .venv/.installed-dev
-	$(MAKE) -j 3 lint bounds-native bounds-generic
+	$(MAKE) -j 2 pytest lint bounds-native bounds-generic
+
+pytest: .venv/.installed-dev
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 # From an empty cache, so that every kernel is compiled with its bounds checks: once for this processor, and

@@ -1,4 +1,3 @@
-import gc
 import os
 
 import pytest
@@ -21,17 +20,6 @@ settings.register_profile(
     phases=[Phase.generate, Phase.shrink],
 )
 settings.load_profile("seeded")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_collection():
-    """Collecting imports millions of objects that stay for good. The garbage collector need not visit them."""
-    gc.disable()
-    try:
-        return (yield)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @pytest.fixture

@@ -49,9 +49,10 @@ class PlanCache:
 
     def whole(self, program: Program, view: int, size: Sizes) -> Plan | None:
         """The plan of all batches, if it is for images of this (1, 2) size."""
-        if (drawn := self._drawn.get((program, view))) is None:
-            drawn = self._drawn[program, view] = size.tobytes(), self._draw_whole(program, view, size)
-        return drawn[1] if drawn[0] == size.tobytes() else None
+        if (program, view) not in self._drawn:
+            self._drawn[program, view] = size.tobytes(), self._draw_whole(program, view, size)
+        assumed, plan = self._drawn[program, view]
+        return plan if assumed == size.tobytes() else None
 
     def plan(
         self, program: Program, view: int, batches: slice, sizes: Sizes, classes: Classes | None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
 from typing import Any, NamedTuple
 
@@ -230,39 +229,6 @@ def _holds_integers(array: Any) -> bool:
     return array.dtype in _INTEGERS
 
 
-@functools.lru_cache(1024)
-def _is_single(shape: tuple[int, ...], is_array: bool, any_channels: bool) -> bool:
-    """Whether this is the shape of one image or of a batch. Any other is refused."""
-    shape, single = tuple(shape), len(shape) < 4
-    if not 2 <= len(shape) <= 4:
-        raise ValueError(
-            f"an image has 2 or 3 axes and a batch has 4, but this has the shape {shape}"
-            + ". For video, pass clips=True" * (len(shape) == 5)
-        )
-    if len(shape) == 2:
-        channels, height, width = 1, *shape
-    else:
-        channels, height, width = (shape[-1], *shape[-3:-1]) if is_array else shape[-3:]
-    if channels > 4:
-        # Nobody has images 1 or 3 pixels high and 8 wide with 8 channels: that is the other layout.
-        other_end, middle = (height, width) if is_array else (width, height)
-        if (single and not any_channels) or (other_end in (1, 3) and min(channels, middle) >= 8):
-            layout, axis = (
-                ("NumPy arrays are channels-last", "[..., None]")
-                if is_array
-                else ("Tensors are channels-first", "[:, None]")
-            )
-            hint = (
-                f" For a batch of gray images, add a channel axis: images{axis}. "
-                "For one image with that many channels, add a batch axis: image[None]."
-            )
-            raise ValueError(f"the shape {shape} has {channels} channels. {layout}.{hint if single else ''}")
-    if not channels * height * width:
-        raise ValueError(f"the image has no pixels: its shape is {shape}")
-    check_size(1, channels, height, width)
-    return single
-
-
 def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
     """The image or batch as (N, C, H, W), and whether it was a single image."""
     if isinstance(image, PIL.Image.Image):
@@ -280,12 +246,35 @@ def _view(image: Any, any_channels: bool) -> tuple[Any, bool]:
             f"images must be uint8, uint16 or floating point, not {image.dtype}, whose range is unknown. "
             "Convert 0..255 to uint8, or 0..1 to float32"
         )
-    single = _is_single(image.shape, is_array, any_channels)
-    if image.ndim == 2:
+    shape, single = tuple(image.shape), image.ndim < 4
+    if not 2 <= len(shape) <= 4:
+        raise ValueError(
+            f"an image has 2 or 3 axes and a batch has 4, but this has the shape {shape}"
+            + ". For video, pass clips=True" * (len(shape) == 5)
+        )
+    if len(shape) == 2:
         stack = image[None, None]
     else:
         stack = image[None] if single else image
         stack = stack.transpose(0, 3, 1, 2) if is_array else stack
+    _, channels, height, width = stack.shape
+    if channels > 4:
+        # Nobody has images 1 or 3 pixels high and 8 wide with 8 channels: that is the other layout.
+        other_end, middle = (height, width) if is_array else (width, height)
+        if (single and not any_channels) or (other_end in (1, 3) and min(channels, middle) >= 8):
+            layout, axis = (
+                ("NumPy arrays are channels-last", "[..., None]")
+                if is_array
+                else ("Tensors are channels-first", "[:, None]")
+            )
+            hint = (
+                f" For a batch of gray images, add a channel axis: images{axis}. "
+                "For one image with that many channels, add a batch axis: image[None]."
+            )
+            raise ValueError(f"the shape {shape} has {channels} channels. {layout}.{hint if single else ''}")
+    if not channels * height * width:
+        raise ValueError(f"the image has no pixels: its shape is {shape}")
+    check_size(1, channels, height, width)
     if not is_array and stack.requires_grad:
         if torch.is_grad_enabled():
             warnings.warn(
